@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.22)
+project(smolder VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Always-on heap, CPU and wait profiler for native Linux programs")
+
+option(SMOLDER_TESTS "Build the tests" OFF)
+option(SMOLDER_WERROR "Treat compiler warnings as errors" OFF)
+set(SMOLDER_SANITIZE "" CACHE STRING "Build only the unit tests, with these sanitizers")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE SMOLDER_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wundef -ffunction-sections -fdata-sections
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
+                    $<$<BOOL:${SMOLDER_WERROR}>:-Werror>)
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+if(SMOLDER_SANITIZE)
+  add_compile_options(-fsanitize=${SMOLDER_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${SMOLDER_SANITIZE})
+endif()
+
+add_subdirectory(config)
+add_subdirectory(pprof)
+add_subdirectory(upload)
+add_subdirectory(instrument)
+add_subdirectory(agent)
+
+if(SMOLDER_TESTS)
+  enable_language(CXX)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

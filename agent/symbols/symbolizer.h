@@ -1,0 +1,54 @@
+/* Turns addresses in ELF files into functions, files and lines. Files are known by build id and
+ * shared between processes. Context: the agent's thread only; allocates and reads files. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct symbolizer;
+struct symbol_file;
+
+struct symbolizer_options {
+    const char *debug_dirs; /* colon-separated; searched before /usr/lib/debug */
+    size_t cache_bytes;     /* bounds cached answers and open debug data together */
+    bool open_paths;        /* whether the programs' paths are ours too; not so in a sidecar */
+};
+
+/* A module as its process saw it. */
+struct symbol_identity {
+    const char *path;
+    const uint8_t *build_id;
+    size_t build_id_size; /* 0 if it has none */
+    /* From stat when first sampled, or 0. They tell files without a build id apart. */
+    uint64_t inode, size;
+    int64_t modified_ns;
+};
+
+struct symbol {
+    const char *name;        /* for people; never empty */
+    const char *system_name; /* mangled */
+    const char *file;        /* "" if unknown */
+    uint32_t line, start_line;
+};
+
+struct symbolizer *symbolizer_create(const struct symbolizer_options *options);
+void symbolizer_destroy(struct symbolizer *symbolizer);
+
+/* A counted reference; NULL when out of memory. With open_paths it opens the file now, so that
+ * deleting it later does no harm, but reads symbols only at the first lookup. The path "[vdso]"
+ * stands for our own copy of the kernel's. */
+struct symbol_file *symbolizer_acquire(struct symbolizer *symbolizer,
+                                       const struct symbol_identity *identity);
+void symbolizer_release(struct symbolizer *symbolizer, struct symbol_file *file);
+
+/* Hands over a descriptor, which may be the ELF file or its separate debug file. It is closed if
+ * it is not needed, is no regular file, or does not match the identity. */
+void symbolizer_supply(struct symbolizer *symbolizer, struct symbol_file *file, int descriptor);
+/* Whether the ELF file itself is at hand. */
+bool symbolizer_has_file(const struct symbol_file *file);
+
+/* The functions at an ELF virtual address, innermost inlined one first; at least one. The caller
+ * has already stepped back from a return address. Valid until the next call on `symbolizer`. */
+size_t symbolizer_lookup(struct symbolizer *symbolizer, struct symbol_file *file, uint64_t address,
+                         const struct symbol **symbols);

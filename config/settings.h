@@ -1,0 +1,134 @@
+/* Every setting, parsed. Flags and smolder_start options beat the environment, which beats the
+ * file. The struct holds no pointers, so it may be copied. Nothing here calls malloc. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "config/error.h"
+#include "config/log.h"
+
+enum {
+    SETTINGS_MAX_LABELS = 16,
+    SETTINGS_MAX_HEADERS = 16,
+    SETTINGS_MAX_COUNT = 64,
+    SETTINGS_PATH_SIZE = 1024,
+};
+
+/* Bits of settings.profiles. The last two push to the server what files always hold. */
+enum {
+    PROFILES_MEMORY = 1 << 0,
+    PROFILES_CPU = 1 << 1,
+    PROFILES_WALL = 1 << 2,
+    PROFILES_MUTEX = 1 << 3,
+    PROFILES_PEAK = 1 << 4,
+    PROFILES_OLD = 1 << 5,
+};
+
+/* Bits of settings.auto_labels. */
+enum { AUTO_LABEL_THREAD_NAME = 1 << 0, AUTO_LABEL_PID = 1 << 1 };
+
+enum profile_clock { PROFILE_CLOCK_TIMERS, PROFILE_CLOCK_POINTS };
+
+enum setting_source {
+    SETTING_FROM_DEFAULT,
+    SETTING_FROM_FILE,
+    SETTING_FROM_ENVIRONMENT,
+    SETTING_FROM_CALLER, /* a flag or a smolder_start option */
+};
+
+/* Keys are distinct, not reserved, and of [A-Za-z0-9_.]; values are UTF-8 and not empty. */
+struct settings_label {
+    char key[64];
+    char value[256];
+};
+
+/* An empty string means unset. Paths are absolute, so a later chdir does not move them. */
+struct settings {
+    bool enabled;
+    enum log_level log;
+    char config_file[SETTINGS_PATH_SIZE];
+
+    /* These belong to each program. */
+    char name[256]; /* empty: the executable's name */
+    struct settings_label labels[SETTINGS_MAX_LABELS];
+    uint32_t label_count;
+    uint32_t profiles;
+    uint32_t auto_labels;
+    uint64_t max_label_values; /* per key of smolder_label_set */
+    uint64_t sample_bytes;
+    uint64_t max_samples_per_second; /* 0: no cap */
+    uint64_t max_depth;              /* frames kept of a stack */
+    uint64_t seed;                   /* 0: from the kernel */
+    uint64_t cpu_hz;                 /* the tick of the wall profile and the points clock too */
+    int cpu_signal;
+    enum profile_clock clock;
+    int64_t mutex_threshold_ns; /* shorter waits are sampled in proportion to their length */
+    int64_t old_after_ns;
+    int dump_signal; /* 0: none */
+    bool follow_exec;
+    char sidecar[SETTINGS_PATH_SIZE]; /* a leading '@' names an abstract socket */
+    char launch_token[33];            /* set by `smolder run` for its descendants */
+
+    /* These belong to whoever runs the agent. */
+    char server[2048]; /* with a scheme; no user info, no trailing slash */
+    char basic_auth_user[256];
+    char basic_auth_password[2048];
+    char auth_token[8192];
+    char tenant_id[160];
+    char headers[SETTINGS_MAX_HEADERS][2048]; /* "Name: value" */
+    uint32_t header_count;
+    char ca_file[SETTINGS_PATH_SIZE];
+    char proxy[1024]; /* from http_proxy, https_proxy or all_proxy, whichever fits `server` */
+    char no_proxy[2048];
+    int64_t interval_ns;
+    int64_t upload_timeout_ns;
+    int64_t exit_timeout_ns;
+    uint64_t queue_bytes;
+    char output[SETTINGS_PATH_SIZE];
+    uint64_t output_limit_bytes;
+    char memtrace[SETTINGS_PATH_SIZE]; /* a path, or tcp://host:port */
+    char memtrace_context[256];
+    char trace[SETTINGS_PATH_SIZE];
+    char dump_file[SETTINGS_PATH_SIZE];
+    double dump_threshold_percent;
+    uint64_t dump_depth;
+    char debug_dirs[SETTINGS_PATH_SIZE]; /* colon-separated; searched before /usr/lib/debug */
+    uint64_t symbol_cache_bytes;
+
+    /* These are the sidecar's alone. */
+    char metrics_address[256]; /* host:port */
+    int64_t grace_ns;
+    uint64_t max_clients;
+
+    uint8_t sources[SETTINGS_MAX_COUNT]; /* enum setting_source, by row of the table */
+};
+
+/* What the problems found while loading mean for the library. The command exits 2 on either of
+ * the last two. A misspelt name is only a warning. */
+enum settings_verdict {
+    SETTINGS_GOOD,
+    SETTINGS_DEFAULTED, /* a bad value was replaced by its default, which is safe */
+    SETTINGS_UNUSABLE,  /* profiling must stay off */
+};
+
+/* A flag or an option, as text. */
+struct setting_override {
+    const char *name; /* the variable's name, such as "SMOLDER_OUTPUT" */
+    const char *value;
+    const char *spelling; /* how messages name it, such as "--output"; NULL for `name` */
+};
+
+/* Fills `settings` from the defaults, the file, the environment and `overrides`, applies the log
+ * level and logs each problem. `first_problem` (may be NULL) also gets the gravest one.
+ * `environment` is a list like environ; pass NULL in a setuid program. */
+enum settings_verdict settings_load(struct settings *settings, char *const *environment,
+                                    const struct setting_override *overrides, size_t override_count,
+                                    struct error *first_problem);
+
+/* Applies `overrides` to settings that are already loaded. Logs nothing. */
+bool settings_override(struct settings *settings, const struct setting_override *overrides,
+                       size_t override_count, struct error *error);
+
+/* Whether a server, output folder, sidecar, trace or dump signal is set. */
+bool settings_have_destination(const struct settings *settings);

@@ -1,0 +1,15 @@
+/* Users' text, made safe to store and to show. Nothing here allocates. Each function writes a
+ * terminated string of at most `size` bytes, never cuts inside a character and returns `out`. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Valid UTF-8: each bad byte becomes U+FFFD. */
+char *text_mend(char *out, size_t size, const char *text);
+/* Safe for a terminal: control characters and bad bytes become escapes such as \x1b. */
+char *text_escape(char *out, size_t size, const char *text);
+/* "512 KiB", "1.50 GiB", "-12 B". */
+char *text_bytes(char *out, size_t size, int64_t bytes);
+/* "250 ms", "1.50 s". */
+char *text_duration(char *out, size_t size, int64_t nanoseconds);

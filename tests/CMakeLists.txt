@@ -1,0 +1,47 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+# smolder_unit_test(NAME SOURCES ... LIBS ...): cmocka tests that also run under the sanitizers.
+function(smolder_unit_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBS;LABELS" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBS} test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS "${ARG_LABELS}")
+endfunction()
+
+# The same, for tests that run the built library or command as a user would.
+function(smolder_process_test name)
+  if(NOT SMOLDER_SANITIZE)
+    smolder_unit_test(${name} ${ARGN} LABELS process)
+  endif()
+endfunction()
+
+# smolder_fuzzer(NAME SOURCES ... LIBS ... [CORPUS DIR]): a libFuzzer target, built with the
+# fuzzer-no-link sanitizer. As a test it makes a short seeded run.
+function(smolder_fuzzer name)
+  cmake_parse_arguments(ARG "" "CORPUS;RUNS" "SOURCES;LIBS" ${ARGN})
+  if(NOT SMOLDER_SANITIZE MATCHES "fuzzer")
+    return()
+  endif()
+  if(NOT ARG_RUNS)
+    set(ARG_RUNS 20000)
+  endif()
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBS})
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  # libFuzzer writes to the first folder it is given, so the seeds come second.
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}.corpus)
+  add_test(NAME ${name} COMMAND ${name} -seed=1 -runs=${ARG_RUNS} ${name}.corpus ${ARG_CORPUS})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS fuzz)
+endfunction()
+
+add_subdirectory(support)
+file(GLOB subjects CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(TRANSFORM subjects REPLACE "/CMakeLists.txt" "")
+list(REMOVE_ITEM subjects support)
+foreach(subject ${subjects})
+  add_subdirectory(${subject})
+endforeach()
