@@ -11,6 +11,7 @@ struct tree_options {
     double threshold_percent; /* nodes under this share of the total are left out */
     size_t max_depth;         /* levels shown; 0 for all */
     bool colour;
+    bool difference; /* values are changes: they get a sign, and no share of the total */
 };
 
 /* The total, then a line a node with function, file and line. False when out of memory. */

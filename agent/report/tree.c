@@ -1,0 +1,191 @@
+#include "agent/report/tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/report/amount.h"
+#include "agent/report/style.h"
+
+/* Nodes are numbered from 1; 0 is the root. */
+struct node_key {
+    uint32_t parent, name, file, line;
+};
+
+struct node {
+    struct node_key key;
+    uint32_t first_child, next_sibling; /* among the nodes that are shown */
+    int64_t value, count;
+    int64_t weight; /* the sum of sizes, so that changes which cancel out still show */
+};
+
+struct tree {
+    const struct profile *profile;
+    const struct tree_options *options;
+    struct intern keys;
+    struct node *nodes;
+    size_t capacity;
+};
+
+static void node_add(struct node *node, int64_t value, int64_t count)
+{
+    node->value = amount_add(node->value, value);
+    node->count = amount_add(node->count, count);
+    node->weight = amount_add(node->weight, amount_size(value));
+}
+
+static bool add_sample(struct tree *tree, struct profile_sample sample)
+{
+    const struct tree_options *options = tree->options;
+    int64_t value = sample.values[options->value_column];
+    int64_t count = options->count_column < 0 ? 0 : sample.values[options->count_column];
+    if (value == 0 && count == 0)
+        return true;
+    node_add(&tree->nodes[0], value, count);
+    uint32_t parent = 0;
+    size_t levels_left = options->max_depth ? options->max_depth : SIZE_MAX;
+    for (size_t i = sample.depth; i-- > 0;) {
+        struct profile_location location = profile_location(tree->profile, sample.locations[i]);
+        for (size_t j = location.line_count; j-- > 0;) {
+            if (levels_left-- == 0)
+                return true;
+            struct profile_line line = location.lines[j];
+            struct profile_function function = profile_function(tree->profile, line.function);
+            struct node_key key = {parent, function.name, function.file, line.line};
+            uint32_t index = intern_add(&tree->keys, &key, sizeof key);
+            if (index == INTERN_NONE || !array_reserve(&tree->nodes, &tree->capacity,
+                                                       (size_t)index + 2, sizeof *tree->nodes))
+                return false;
+            parent = index + 1;
+            tree->nodes[parent].key = key;
+            node_add(&tree->nodes[parent], value, count);
+        }
+    }
+    return true;
+}
+
+static int lightest_first(const void *left, const void *right, void *context)
+{
+    const struct node *nodes = context;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    int order = amount_compare(nodes[a].weight, nodes[b].weight);
+    return order ? order : amount_compare(b, a);
+}
+
+/* Chains each node's children that reach the threshold, heaviest first. */
+static bool link_children(struct tree *tree)
+{
+    uint32_t *shown = calloc((size_t)tree->keys.count + 1, sizeof *shown);
+    if (!shown)
+        return false;
+    size_t count = 0;
+    struct node *nodes = tree->nodes;
+    for (uint32_t i = 1; i <= tree->keys.count; i++)
+        if (amount_percent(nodes[i].weight, nodes[0].weight) >= tree->options->threshold_percent)
+            shown[count++] = i;
+    qsort_r(shown, count, sizeof *shown, lightest_first, nodes);
+    for (size_t i = 0; i < count; i++) {
+        struct node *node = &nodes[shown[i]], *parent = &nodes[node->key.parent];
+        node->next_sibling = parent->first_child;
+        parent->first_child = shown[i];
+    }
+    free(shown);
+    return true;
+}
+
+static struct style_text column_text(const struct tree *tree, int column, int64_t value)
+{
+    const char *unit = profile_string(tree->profile, tree->profile->types[column].unit);
+    return style_value(value, unit, tree->options->difference);
+}
+
+static const char *count_noun(const struct tree *tree)
+{
+    const struct profile *profile = tree->profile;
+    const char *type = profile_string(profile, profile->types[tree->options->count_column].type);
+    return strstr(type, "objects") ? "blocks" : type;
+}
+
+static void print_total(FILE *out, const struct tree *tree)
+{
+    const struct tree_options *options = tree->options;
+    fputs("Total: ", out);
+    style_put(out, options->colour, STYLE_BOLD,
+              column_text(tree, options->value_column, tree->nodes[0].value).text);
+    if (options->count_column >= 0) {
+        fprintf(out, " in %s ",
+                column_text(tree, options->count_column, tree->nodes[0].count).text);
+        style_put(out, false, STYLE_PLAIN, count_noun(tree));
+    }
+    fputc('\n', out);
+}
+
+static void print_numbers(FILE *out, const struct tree *tree, const struct node *node)
+{
+    const struct tree_options *options = tree->options;
+    char cell[64];
+    snprintf(cell, sizeof cell, "%11s", column_text(tree, options->value_column, node->value).text);
+    style_put(out, options->colour, style_of_change(node->value, options->difference), cell);
+    if (!options->difference)
+        fprintf(out, " %5.1f%%", amount_percent(node->value, tree->nodes[0].value));
+    if (options->count_column >= 0) {
+        fprintf(out, " %11s ", column_text(tree, options->count_column, node->count).text);
+        style_put(out, false, STYLE_PLAIN, count_noun(tree));
+    }
+    fputs("  ", out);
+}
+
+/* An only child stays in its parent's column, or a deep stack would run off the screen. */
+static bool branches(const struct node *nodes, uint32_t index)
+{
+    return nodes[index].next_sibling || nodes[nodes[index].key.parent].first_child != index;
+}
+
+/* A loop, not recursion: stacks can be deep, and the agent's own stack is small. */
+static bool print_nodes(FILE *out, const struct tree *tree)
+{
+    const struct node *nodes = tree->nodes;
+    bool *open = NULL; /* for each branch above this node, whether more siblings follow */
+    size_t open_count = 0, open_capacity = 0;
+    for (uint32_t index = nodes[0].first_child; index;) {
+        const struct node *node = &nodes[index];
+        if (!array_reserve(&open, &open_capacity, open_count + 1, sizeof *open)) {
+            free(open);
+            return false;
+        }
+        print_numbers(out, tree, node);
+        for (size_t i = 0; i < open_count; i++)
+            fputs(open[i] ? "│  " : "   ", out);
+        if (branches(nodes, index)) {
+            fputs(node->next_sibling ? "├─ " : "└─ ", out);
+            open[open_count++] = node->next_sibling != 0;
+        }
+        style_put_frame(out, tree->options->colour, profile_string(tree->profile, node->key.name),
+                        profile_string(tree->profile, node->key.file), node->key.line);
+        fputc('\n', out);
+
+        uint32_t next = node->first_child;
+        for (; !next && index; index = nodes[index].key.parent) {
+            open_count -= branches(nodes, index);
+            next = nodes[index].next_sibling;
+        }
+        index = next;
+    }
+    free(open);
+    return true;
+}
+
+bool tree_print(FILE *out, const struct profile *profile, const struct tree_options *options)
+{
+    struct tree tree = {.profile = profile, .options = options};
+    bool ok = array_reserve(&tree.nodes, &tree.capacity, 1, sizeof *tree.nodes);
+    for (size_t i = 0; ok && i < profile->samples.count; i++)
+        ok = add_sample(&tree, profile_sample(profile, i));
+    ok = ok && link_children(&tree);
+    if (ok) {
+        print_total(out, &tree);
+        ok = print_nodes(out, &tree);
+    }
+    intern_clear(&tree.keys);
+    free(tree.nodes);
+    return ok;
+}
