@@ -1,0 +1,6 @@
+include(protobuf.cmake)
+find_package(ZLIB REQUIRED)
+
+add_library(smolder_pprof STATIC)
+smolder_protobuf(smolder_pprof profile.proto)
+target_link_libraries(smolder_pprof PRIVATE ZLIB::ZLIB)
