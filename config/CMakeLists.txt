@@ -1,0 +1,1 @@
+add_library(smolder_config STATIC error.c log.c text.c)

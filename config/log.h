@@ -9,6 +9,8 @@ enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_WARN, LOG_LEVEL_INFO,
 void log_set_level(enum log_level level);
 /* Sends finished lines to `sink` in place of descriptor 2. Set it before threads log. */
 void log_set_sink(void (*sink)(const char *line, size_t length));
+/* Writes a finished line to descriptor 2 without raising a signal, for a sink to end in. */
+void log_write(const char *line, size_t length);
 
 /* Control characters and bytes that are not UTF-8 are escaped, so arguments may be users' text.
  * Keeps errno, and a closed standard error raises no SIGPIPE.

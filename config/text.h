@@ -1,7 +1,9 @@
-/* Users' text, made safe to store and to show. Nothing here allocates. Each function writes a
- * terminated string of at most `size` bytes, never cuts inside a character and returns `out`. */
+/* Users' text, made safe to store and to show. Nothing here allocates. A function with an `out`
+ * writes a terminated string of at most `size` bytes, never cuts inside a character and returns
+ * `out`. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,3 +15,9 @@ char *text_escape(char *out, size_t size, const char *text);
 char *text_bytes(char *out, size_t size, int64_t bytes);
 /* "250 ms", "1.50 s". */
 char *text_duration(char *out, size_t size, int64_t nanoseconds);
+
+/* The length of the UTF-8 character at `text`; 0 for a bad byte or the terminator. */
+size_t text_character_size(const char *text);
+bool text_is_utf8(const char *text);
+/* The length of the longest start of `text` that fits in `limit` bytes and cuts no character. */
+size_t text_fit(const char *text, size_t limit);
