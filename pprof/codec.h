@@ -9,7 +9,8 @@ struct profile_bytes {
     size_t unpacked_size;
 };
 
-/* Gzipped. False when out of memory or when the profile has `failed`. */
+/* Gzipped, and without what no sample refers to. A function named "other" becomes "other()", as
+ * Pyroscope cuts stacks at that name. False when out of memory or when the profile has `failed`. */
 bool profile_encode(const struct profile *profile, struct profile_bytes *out);
 
 /* Reads any valid pprof, gzipped or not. A location with no line gets one, named

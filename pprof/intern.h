@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "pprof/arena.h"
+
 #define INTERN_NONE UINT32_MAX
 
 struct intern_entry;
@@ -15,7 +17,7 @@ struct intern {
     struct intern_entry *entries;
     uint32_t *slots;
     uint32_t slot_count;
-    struct intern_block *blocks;
+    struct arena keys;
 };
 
 /* The key's index; a new key gets the old `count`. INTERN_NONE when out of memory. */

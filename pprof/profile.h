@@ -73,17 +73,22 @@ void profile_destroy(struct profile *profile);
 
 /* Text that is not UTF-8 is mended. */
 uint32_t profile_add_string(struct profile *profile, const char *text);
+uint32_t profile_add_text(struct profile *profile, const char *text, size_t size);
 /* Add every type before the first sample. */
 void profile_add_type(struct profile *profile, const char *type, const char *unit);
+/* Comments beyond PROFILE_MAX_COMMENTS are left out. */
 __attribute__((format(printf, 2, 3))) void profile_add_comment(struct profile *profile,
                                                                const char *format, ...);
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_function(struct profile *profile, const struct profile_function *function);
+/* A location with no line gets one, named module+0xOFFSET. */
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *location);
 /* A location that is only a name, such as "[truncated]". */
 uint32_t profile_add_marker(struct profile *profile, const char *name);
-/* Adds the values to the sample with the same stack and labels, saturating. */
+/* Adds the values to the sample with the same stack and labels (in any order), saturating. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* Keeps everything else. */
+void profile_clear_samples(struct profile *profile);
 
 const char *profile_string(const struct profile *profile, uint32_t index);
 struct profile_mapping profile_mapping(const struct profile *profile, uint32_t id);
