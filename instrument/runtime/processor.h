@@ -1,0 +1,45 @@
+/* What the runtime needs of the processor. This and the unwinder's counterpart are all that a
+ * port has to replace. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifndef __x86_64__
+#error "smolder supports x86-64 only"
+#endif
+
+/* Returns -errno on failure. Unlike libc's wrappers it leaves errno alone, is no cancellation
+ * point and cannot be interposed. */
+static inline long processor_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* Subtracts, and tells whether that used up the counter. Compilers need three instructions. */
+static inline bool processor_count_down(uint64_t *counter, uint64_t amount)
+{
+    bool used_up;
+    __asm__("subq %2, %0" : "+m"(*counter), "=@ccbe"(used_up) : "r"(amount));
+    return used_up;
+}
+
+/* Our arithmetic must neither trap under the program's floating-point mode nor raise its flags. */
+static inline uint32_t processor_float_enter(void)
+{
+    uint32_t saved, standard = 0x1fa0;
+    __asm__ volatile("stmxcsr %0" : "=m"(saved));
+    if ((saved & ~0x1fu) != standard)
+        __asm__ volatile("ldmxcsr %0" : : "m"(standard) : "memory");
+    return saved;
+}
+
+static inline void processor_float_leave(uint32_t saved)
+{
+    __asm__ volatile("ldmxcsr %0" : : "m"(saved) : "memory");
+}

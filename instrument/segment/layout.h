@@ -1,0 +1,185 @@
+/* The memory that a program shares with its agent.
+ *
+ * Every later agent must read this version. So fields never move or change their meaning; new
+ * ones take reserved words, where zero means absent, and anything else needs a new version.
+ * The program writes a field unless its comment gives it to the agent. */
+#pragma once
+
+#include "instrument/segment/frame.h"
+#include "instrument/segment/ring.h"
+
+#define SEGMENT_MAGIC UINT64_C(0x7265646c6f6d73) /* "smolder" */
+
+enum {
+    SEGMENT_VERSION = 1,
+    SEGMENT_MAX_SITES = 1 << 17,
+    SEGMENT_MAX_FRAMES = 6 << 20,
+    SEGMENT_PROCESS_LABELS = 16,
+    SEGMENT_LABEL_KEYS = 8,
+    SEGMENT_LABEL_OVERFLOW = 255, /* the id of every value past a key's cap; 0 is unset */
+    SEGMENT_KEY_SIZE = 64,
+    SEGMENT_VALUE_SIZE = 256,
+    SEGMENT_NOTICES = 16,
+    SEGMENT_NOTICE_SIZE = 256,
+    SEGMENT_COUNT_SCALE = 1 << 16, /* estimated counts are fixed-point */
+};
+
+/* Bits of identity.features. */
+enum {
+    SEGMENT_HAS_MEMORY = 1 << 0,
+    SEGMENT_HAS_CPU = 1 << 1,
+    SEGMENT_HAS_WALL = 1 << 2,
+    SEGMENT_HAS_MUTEX = 1 << 3,
+    SEGMENT_PUSH_PEAK = 1 << 4,
+    SEGMENT_PUSH_OLD = 1 << 5,
+    SEGMENT_LABEL_PID = 1 << 6,
+    SEGMENT_POINTS_CLOCK = 1 << 7,
+};
+
+struct segment_label {
+    char key[SEGMENT_KEY_SIZE];
+    char value[SEGMENT_VALUE_SIZE];
+};
+
+/* Written before the agent sees the segment, and constant from then on. */
+struct segment_identity {
+    uint64_t magic;
+    uint32_t version;
+    uint32_t pid;        /* in the program's own namespace */
+    uint64_t process_id; /* random */
+    uint64_t key;        /* random and never shown: ties later messages to this segment */
+    uint64_t run_id;     /* shared with forked children */
+    int64_t run_start_ns, process_start_ns; /* Unix time */
+    uint64_t sample_bytes;
+    int64_t tick_ns;       /* between two time samples */
+    int64_t age_period_ns; /* see segment_heap.young */
+    uint32_t features;
+    uint32_t label_count;
+    uint64_t reserved[21];
+    char name[256];
+    char executable[1024];
+    struct segment_label labels[SEGMENT_PROCESS_LABELS];
+};
+
+enum segment_state {
+    SEGMENT_OPEN,
+    SEGMENT_STOPPED,  /* profiling has ended: deliver the last interval */
+    SEGMENT_REPLACED, /* a newer segment carries on: deliver nothing more */
+};
+
+/* Bits of control.wants. */
+enum { SEGMENT_WANTS_KNOWN = 1 << 0, SEGMENT_WANTS_HEAP_EVENTS = 1 << 1 };
+
+/* The program raises `asked`; the agent sets `failed`, then copies `asked` to `done`. */
+struct segment_request {
+    _Atomic uint32_t asked, done, failed, reserved;
+};
+
+enum segment_loss {
+    SEGMENT_LOSS_FOLDED_STACKS, /* heap samples that found the table of sites full */
+    SEGMENT_LOSS_LIVE_BLOCKS,   /* sampled blocks that are missing from the in-use figures */
+    SEGMENT_LOSS_TIME_SAMPLES,  /* found the ring full; their weight is in lost_ns */
+    SEGMENT_LOSS_HEAP_EVENTS,   /* missing from an allocation trace */
+    SEGMENT_LOSS_THREADS,       /* got no CPU timer */
+    SEGMENT_LOSS_LABELS,        /* replaced by the overflow value, or left out */
+    SEGMENT_LOSS_PROBES,        /* probe events that found the buffer full */
+    SEGMENT_LOSS_KINDS,
+};
+
+enum segment_sample_kind {
+    SEGMENT_SAMPLE_CPU,
+    SEGMENT_SAMPLE_WALL,
+    SEGMENT_SAMPLE_MUTEX,
+    SEGMENT_SAMPLE_POINT,
+    SEGMENT_SAMPLE_KINDS,
+};
+
+struct segment_control {
+    _Atomic uint32_t state;
+    /* Each count is raised, with release, after the entries below it are whole. */
+    _Atomic uint32_t site_count, module_count, notice_count;
+    _Atomic int64_t peak_bytes; /* the highest total of live bytes so far */
+    _Atomic uint64_t heap_samples;
+    struct segment_request flush, dump;
+    /* The agent takes these by exchanging them for zero. */
+    _Atomic uint64_t losses[16];
+    _Atomic uint64_t lost_ns[8]; /* by sample kind */
+
+    /* The agent's: */
+    _Atomic int64_t heartbeat_ns; /* monotonic; 0 before it arrives and after it leaves */
+    _Atomic uint32_t wants;
+    _Atomic uint32_t passes;         /* finished readings of all sites; one per interval */
+    _Atomic uint32_t modules_wanted; /* raised when it cannot open a module by its path */
+    uint32_t reserved_a;
+    _Atomic uint64_t profiles_written, profiles_sent, profiles_lost, profiles_queued;
+    uint64_t reserved[89];
+};
+
+/* Blocks are counted as young for the period of their birth and the four after it. Each slot has
+ * the period's low bits above its bytes. */
+enum { SEGMENT_YOUNG_PERIODS = 5, SEGMENT_YOUNG_SHIFT = 42 };
+#define SEGMENT_YOUNG_BYTES ((UINT64_C(1) << SEGMENT_YOUNG_SHIFT) - 1)
+
+/* The live heap of one site. */
+struct segment_heap {
+    _Atomic int64_t bytes, blocks;
+    /* The first change after a new peak saves `bytes` here, with control.peak_bytes as the mark.
+     * So under an older mark, `bytes` is still what it was at the peak. */
+    _Atomic int64_t peak_bytes, peak_mark;
+    _Atomic uint64_t young[SEGMENT_YOUNG_PERIODS];
+};
+
+/* A stack, labels and span that allocate. The program reuses a site only after two passes in
+ * which all its figures were zero, so the agent reads figures first and then the rest. */
+struct segment_site {
+    uint32_t first_frame, depth; /* in segment.frames, leaf first */
+    uint64_t labels;             /* a byte per key: the id of its value */
+    uint64_t span;
+    _Atomic uint64_t allocated_bytes, allocated_blocks; /* the agent exchanges them for zero */
+    struct segment_heap live;
+    uint64_t reserved[2];
+};
+
+/* A record of the sample ring; the frames follow, leaf first. */
+struct segment_sample {
+    uint32_t kind, thread;
+    int64_t time_ns;   /* monotonic; points only */
+    int64_t weight_ns; /* of a point: the thread's CPU clock */
+    uint64_t count;    /* scaled; mutex waits only */
+    uint64_t labels, span;
+};
+
+enum segment_event_kind { SEGMENT_EVENT_ALLOC, SEGMENT_EVENT_FREE };
+
+/* A record of the event ring. */
+struct segment_event {
+    uint32_t kind, site;
+    int64_t time_ns; /* monotonic */
+    uint64_t block;  /* a serial number */
+    uint64_t size, weight_bytes;
+};
+
+/* An entry is whole before any sample uses its id. */
+struct segment_label_table {
+    char keys[SEGMENT_LABEL_KEYS][SEGMENT_KEY_SIZE];
+    char values[SEGMENT_LABEL_KEYS][SEGMENT_LABEL_OVERFLOW][SEGMENT_VALUE_SIZE];
+};
+
+/* Sparse: only pages in use take memory. */
+struct segment {
+    struct segment_identity identity;
+    struct segment_control control;
+    char notices[SEGMENT_NOTICES][SEGMENT_NOTICE_SIZE]; /* for the agent to log */
+    struct ring samples, events;
+    struct segment_label_table labels;
+    struct module_description modules[FRAME_MAX_MODULES];
+    struct segment_site sites[SEGMENT_MAX_SITES];
+    uint64_t frames[SEGMENT_MAX_FRAMES];
+};
+
+_Static_assert(sizeof(struct segment_identity) == 6656, "the format is fixed");
+_Static_assert(sizeof(struct segment_control) == 1024, "the format is fixed");
+_Static_assert(sizeof(struct segment_site) == 128, "the format is fixed");
+_Static_assert(sizeof(struct segment_sample) == 48, "the format is fixed");
+_Static_assert(sizeof(struct segment_event) == 40, "the format is fixed");
+_Static_assert(sizeof(struct segment) == 80226560, "the format is fixed");

@@ -1,0 +1,41 @@
+/* What a program sends to its agent's socket: one packet, with descriptors, per connection.
+ * Like the segment, this format stays readable by every later agent. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum { MESSAGE_MAX_DESCRIPTORS = 2 };
+
+enum message_kind {
+    MESSAGE_SEGMENT = 1, /* the sealed memfd, locked with flock */
+    MESSAGE_MODULE,      /* the ELF file of module `argument`, and perhaps its debug file */
+    MESSAGE_WAKE,        /* a request waits in the segment */
+};
+
+struct message {
+    uint64_t magic;   /* SEGMENT_MAGIC */
+    uint32_t version; /* SEGMENT_VERSION */
+    uint32_t kind;
+    uint64_t key; /* of the sender's segment */
+    uint64_t argument;
+    char token[32]; /* the launcher's, or zeroes */
+};
+
+_Static_assert(sizeof(struct message) == 64, "the format is fixed");
+
+/* A leading '@' names an abstract socket. Returns the address's length, or 0 if it is too long. */
+static inline socklen_t message_address(struct sockaddr_un *address, const char *path)
+{
+    size_t length = strlen(path);
+    if (length >= sizeof address->sun_path)
+        return 0;
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path, path, length);
+    if (path[0] == '@')
+        address->sun_path[0] = 0;
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
+}

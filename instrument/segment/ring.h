@@ -1,0 +1,106 @@
+/* A queue of records in shared memory, with many writers and one reader. Writers never wait.
+ *
+ * A record is a header word and its payload. The reader zeroes what it has taken, so the first
+ * word that is not zero is always a header, even after a writer died halfway. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { RING_MAX_WORDS = 1 << 19, RING_MAX_RECORD_WORDS = 1024 };
+
+/* A header is one of these, plus the payload's length in words. */
+#define RING_PENDING UINT64_C(0x50454e4400000000)
+#define RING_READY UINT64_C(0x5245445900000000)
+
+struct ring {
+    uint64_t capacity;     /* words in use, a power of two; set before the first record */
+    _Atomic uint64_t head; /* the writers': words ever reserved */
+    uint64_t reserved_a[6];
+    _Atomic uint64_t tail; /* the reader's: words ever taken */
+    uint64_t reserved_b[7];
+    _Atomic uint64_t words[RING_MAX_WORDS];
+};
+
+static inline uint64_t ring_used(struct ring *ring)
+{
+    /* In this order the tail cannot pass the head. */
+    uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
+    return atomic_load_explicit(&ring->head, memory_order_acquire) - tail;
+}
+
+/* Masks twice, so that no capacity, however wrong, leads outside the ring. */
+static inline _Atomic uint64_t *ring_word(struct ring *ring, uint64_t capacity, uint64_t position)
+{
+    return &ring->words[position & (capacity - 1) & (RING_MAX_WORDS - 1)];
+}
+
+/* Appends `fields` and `rest` as one record, unless over `limit` words would then be in use.
+ * Context: async-signal-safe. Call with signals blocked: a handler that jumped out of this
+ * function would stall the reader until the process ends. */
+static inline bool ring_write(struct ring *ring, uint64_t limit, const void *fields,
+                              size_t field_words, const uint64_t *rest, size_t rest_words)
+{
+    uint64_t capacity = ring->capacity, length = field_words + rest_words, head;
+    do {
+        /* Acquire: the reader's zeroes, released in ring_read, land before our words. */
+        uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
+        head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+        if (head - tail + 1 + length > limit)
+            return false;
+    } while (!atomic_compare_exchange_weak(&ring->head, &head, head + 1 + length));
+
+    _Atomic uint64_t *header = ring_word(ring, capacity, head++);
+    atomic_store_explicit(header, RING_PENDING | length, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst); /* if we die, the header was written first */
+    for (size_t i = 0; i < length; i++) {
+        uint64_t word;
+        __builtin_memcpy(&word,
+                         i < field_words ? (const char *)fields + i * 8
+                                         : (const char *)&rest[i - field_words],
+                         8);
+        atomic_store_explicit(ring_word(ring, capacity, head + i), word, memory_order_relaxed);
+    }
+    /* Publishes the payload to the acquire load in ring_read. */
+    atomic_store_explicit(header, RING_READY | length, memory_order_release);
+    return true;
+}
+
+enum ring_result { RING_EMPTY, RING_RECORD, RING_ABANDONED, RING_CORRUPT };
+
+/* Takes the next record into `record`, which holds RING_MAX_RECORD_WORDS. Trusts nothing in the
+ * ring. Once the writers are `gone`, it steps over what they left unfinished. */
+static inline enum ring_result ring_read(struct ring *ring, bool gone, uint64_t *record,
+                                         size_t *length)
+{
+    uint64_t capacity = ring->capacity;
+    uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_relaxed);
+    uint64_t used = atomic_load_explicit(&ring->head, memory_order_acquire) - tail;
+    if (used == 0)
+        return RING_EMPTY;
+    if (capacity > RING_MAX_WORDS || (capacity & (capacity - 1)) || used > capacity)
+        return RING_CORRUPT;
+
+    uint64_t header = atomic_load_explicit(ring_word(ring, capacity, tail), memory_order_acquire);
+    uint64_t state = header & ~(uint64_t)UINT32_MAX, words = (uint32_t)header;
+    if (header && ((state != RING_READY && state != RING_PENDING) ||
+                   words > RING_MAX_RECORD_WORDS || words >= used))
+        return RING_CORRUPT;
+    if (state != RING_READY && !gone)
+        return RING_EMPTY;
+    while (!header && words + 1 < used && words < RING_MAX_RECORD_WORDS &&
+           !atomic_load(ring_word(ring, capacity, tail + 1 + words)))
+        words++;
+
+    atomic_store_explicit(ring_word(ring, capacity, tail), 0, memory_order_relaxed);
+    for (uint64_t i = 0; i < words; i++) {
+        _Atomic uint64_t *word = ring_word(ring, capacity, tail + 1 + i);
+        record[i] = atomic_load_explicit(word, memory_order_relaxed);
+        atomic_store_explicit(word, 0, memory_order_relaxed);
+    }
+    atomic_store_explicit(&ring->tail, tail + 1 + words, memory_order_release);
+    *length = words;
+    return state == RING_READY ? RING_RECORD : RING_ABANDONED;
+}

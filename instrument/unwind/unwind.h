@@ -1,0 +1,31 @@
+/* Walks stacks with no lock of the program's, no allocation and no frame pointers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "config/error.h"
+#include "instrument/segment/frame.h"
+
+/* Loads libunwind. May be called again. Context: start-up; calls the loader and malloc. */
+bool unwind_prepare(struct error *error);
+
+/* The walks write at most `capacity` frames (2 or more), leaf first, leave out this library's
+ * own, and return how many: at least one. A stack that is cut ends in FRAME_TRUNCATED, and one
+ * that did not reach its thread's root in FRAME_INCOMPLETE.
+ * Context: anywhere; async-signal-safe and reentrant. They keep errno and use little stack. */
+size_t unwind_here(uint64_t *frames, size_t capacity);
+/* From the interrupted instruction; `context` is a signal handler's third argument. */
+size_t unwind_signal(const void *context, uint64_t *frames, size_t capacity);
+/* Another thread's, which is blocked in the kernel and may wake or exit meanwhile. */
+size_t unwind_blocked(uintptr_t pc, uintptr_t sp, uint64_t *frames, size_t capacity);
+
+/* The fork handlers. The first waits a bounded time. */
+void unwind_before_fork(void);
+void unwind_after_fork(bool in_child);
+
+/* Modules are numbered from 1, as walks meet them, and never change or go away; the count is one
+ * more than the highest number. Context: anywhere. */
+uint32_t unwind_module_count(void);
+const struct module_description *unwind_module(uint32_t number);
