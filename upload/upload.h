@@ -1,4 +1,7 @@
-/* Pushes profiles to Pyroscope from a thread of its own, through a queue bounded in bytes. */
+/* Pushes profiles to Pyroscope from a thread of its own, through a queue bounded in bytes.
+ *
+ * Except for uploader_stats, call these from threads that share one descriptor table. A forked
+ * child must leave its parent's uploader alone. */
 #pragma once
 
 #include <stdbool.h>
@@ -38,6 +41,7 @@ struct upload_stats {
     uint64_t failed_attempts;
     uint64_t rejected; /* refused for good by the server */
     uint64_t dropped;  /* the queue was full, the profile too old, or time ran out at exit */
+    /* Requests in flight count as queued. */
     uint64_t queued, queued_bytes;
 };
 
@@ -54,5 +58,7 @@ void uploader_hurry(struct uploader *uploader);
 /* Context: any thread. */
 struct upload_stats uploader_stats(struct uploader *uploader);
 /* Sends what it can until `deadline_ns` (monotonic), reports what is left and frees the
- * uploader. Returns by the deadline even if name resolution hangs. Accepts NULL. */
+ * uploader. Returns by the deadline even if name resolution hangs: a thread that is
+ * stuck then ends by itself later, so neither this code nor the host's may be unloaded. Returns
+ * at once if the server cannot be reached at all. Accepts NULL. */
 struct upload_stats uploader_finish(struct uploader *uploader, int64_t deadline_ns);
