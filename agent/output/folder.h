@@ -1,4 +1,5 @@
-/* Writes profiles as files, atomically, and keeps the folder under a size limit. */
+/* Writes profiles as files, atomically, and keeps the folder under a size limit. Several processes
+ * may share a folder; each can then take it over the limit by a sixteenth and one file. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,0 +1,2 @@
+add_library(test_profiles STATIC profiles.c)
+target_link_libraries(test_profiles PUBLIC smolder_output smolder_pprof test_support)
