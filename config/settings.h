@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "config/error.h"
@@ -43,18 +44,16 @@ struct settings_label {
     char value[256];
 };
 
-/* An empty string means unset. Paths are absolute, so a later chdir does not move them. */
+/* An empty string means unset. Paths are absolute, so a later chdir does not move them.
+ * Numbers and destinations come first: a program that sets nothing touches only those pages.
+ * The table (table.c) says to whom each setting belongs. */
 struct settings {
     bool enabled;
     enum log_level log;
-    char config_file[SETTINGS_PATH_SIZE];
-
-    /* These belong to each program. */
-    char name[256]; /* empty: the executable's name */
-    struct settings_label labels[SETTINGS_MAX_LABELS];
-    uint32_t label_count;
     uint32_t profiles;
     uint32_t auto_labels;
+    uint32_t label_count;
+    uint32_t header_count;
     uint64_t max_label_values; /* per key of smolder_label_set */
     uint64_t sample_bytes;
     uint64_t max_samples_per_second; /* 0: no cap */
@@ -67,41 +66,43 @@ struct settings {
     int64_t old_after_ns;
     int dump_signal; /* 0: none */
     bool follow_exec;
-    char sidecar[SETTINGS_PATH_SIZE]; /* a leading '@' names an abstract socket */
-    char launch_token[33];            /* set by `smolder run` for its descendants */
+    bool user_from_url, password_from_url; /* these credentials go when `server` changes */
+    int64_t interval_ns;
+    int64_t upload_timeout_ns;
+    int64_t exit_timeout_ns;
+    uint64_t queue_bytes;
+    uint64_t output_limit_bytes;
+    double dump_threshold_percent;
+    uint64_t dump_depth; /* 0: all */
+    uint64_t symbol_cache_bytes;
+    int64_t grace_ns;
+    uint64_t max_clients;
+    uint8_t sources[SETTINGS_MAX_COUNT]; /* enum setting_source, by row of the table */
 
-    /* These belong to whoever runs the agent. */
-    char server[2048]; /* with a scheme; no user info, no trailing slash */
+    char launch_token[33];            /* set by `smolder run` for its descendants */
+    char sidecar[SETTINGS_PATH_SIZE]; /* a leading '@' names an abstract socket */
+    char output[SETTINGS_PATH_SIZE];
+    char memtrace[SETTINGS_PATH_SIZE]; /* a path, or tcp://host:port */
+    char trace[SETTINGS_PATH_SIZE];
+    char dump_file[SETTINGS_PATH_SIZE]; /* its default is filled in once dump_signal is set */
+    char server[2048];                  /* with a scheme; no user info, no trailing slash */
+
+    char config_file[SETTINGS_PATH_SIZE];
+    char name[256]; /* empty: the executable's name */
+    struct settings_label labels[SETTINGS_MAX_LABELS];
+    char memtrace_context[256];
+    char debug_dirs[SETTINGS_PATH_SIZE]; /* colon-separated; searched before /usr/lib/debug */
+    char metrics_address[256];           /* host:port; an empty host means every address */
+
     char basic_auth_user[256];
     char basic_auth_password[2048];
     char auth_token[8192];
     char tenant_id[160];
     char headers[SETTINGS_MAX_HEADERS][2048]; /* "Name: value" */
-    uint32_t header_count;
     char ca_file[SETTINGS_PATH_SIZE];
-    char proxy[1024]; /* from http_proxy, https_proxy or all_proxy, whichever fits `server` */
-    char no_proxy[2048];
-    int64_t interval_ns;
-    int64_t upload_timeout_ns;
-    int64_t exit_timeout_ns;
-    uint64_t queue_bytes;
-    char output[SETTINGS_PATH_SIZE];
-    uint64_t output_limit_bytes;
-    char memtrace[SETTINGS_PATH_SIZE]; /* a path, or tcp://host:port */
-    char memtrace_context[256];
-    char trace[SETTINGS_PATH_SIZE];
-    char dump_file[SETTINGS_PATH_SIZE];
-    double dump_threshold_percent;
-    uint64_t dump_depth;
-    char debug_dirs[SETTINGS_PATH_SIZE]; /* colon-separated; searched before /usr/lib/debug */
-    uint64_t symbol_cache_bytes;
-
-    /* These are the sidecar's alone. */
-    char metrics_address[256]; /* host:port */
-    int64_t grace_ns;
-    uint64_t max_clients;
-
-    uint8_t sources[SETTINGS_MAX_COUNT]; /* enum setting_source, by row of the table */
+    char proxy[1024]; /* whichever of the next three fits `server` */
+    char http_proxy[1024], https_proxy[1024], all_proxy[1024];
+    char no_proxy[8192];
 };
 
 /* What the problems found while loading mean for the library. The command exits 2 on either of
@@ -126,9 +127,28 @@ enum settings_verdict settings_load(struct settings *settings, char *const *envi
                                     const struct setting_override *overrides, size_t override_count,
                                     struct error *first_problem);
 
-/* Applies `overrides` to settings that are already loaded. Logs nothing. */
+/* The same for the library. `settings` must be all zero, as a static is. Problems that do not
+ * concern this program are passed over: all of them if it is disabled, and those of the agent's
+ * settings if it has a sidecar. */
+enum settings_verdict settings_load_in_program(struct settings *settings, char *const *environment,
+                                               struct error *first_problem);
+
+/* Applies `overrides` to settings that are already loaded; on failure, none. Logs nothing. */
 bool settings_override(struct settings *settings, const struct setting_override *overrides,
                        size_t override_count, struct error *error);
 
-/* Whether a server, output folder, sidecar, trace or dump signal is set. */
+/* Whether a server, output folder, sidecar, trace, memtrace or dump signal is set. */
 bool settings_have_destination(const struct settings *settings);
+
+/* Calls `visit` with each effective setting, in the table's order. `value` is safe for a terminal,
+ * has its secrets masked and is empty if the setting is unset. */
+typedef void settings_visitor(void *context, const char *name, const char *value,
+                              enum setting_source source);
+void settings_list(const struct settings *settings, settings_visitor *visit, void *context);
+/* "default", "file", "environment" or "flag". */
+const char *settings_source_name(enum setting_source source);
+
+/* For the launcher: puts the settings that programs read into the environment, with absolute
+ * paths, and removes SMOLDER_CONFIG. Leaves SMOLDER_SIDECAR and SMOLDER_LAUNCH_TOKEN alone.
+ * Context: calls setenv, so it allocates and no other thread may be reading the environment. */
+bool settings_export(const struct settings *settings, struct error *error);
