@@ -1,0 +1,8 @@
+add_executable(smolder_command
+  flags.c
+  main.c
+  settings.c
+)
+set_target_properties(smolder_command PROPERTIES OUTPUT_NAME smolder)
+target_link_libraries(smolder_command PRIVATE smolder_config)
+install(TARGETS smolder_command)

@@ -7,3 +7,4 @@ int command_run(int argc, char **argv);
 int command_sidecar(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_settings(int argc, char **argv);
