@@ -1,0 +1,11 @@
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET zlib liblzma)
+find_path(IBERTY_INCLUDE_DIR demangle.h PATH_SUFFIXES libiberty REQUIRED)
+find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
+
+add_library(smolder_symbols STATIC
+  answers.c debug_info.c debug_search.c dwarf_names.c dwarf_reader.c dwarf_unit.c elf_file.c
+  inflater.c module.c names.c plt.c section.c spans.c symbol_table.c symbolizer.c unwind_entries.c)
+target_include_directories(smolder_symbols SYSTEM PRIVATE ${IBERTY_INCLUDE_DIR})
+target_link_libraries(smolder_symbols PRIVATE smolder_pprof smolder_config PkgConfig::ELFUTILS
+                      PkgConfig::DECOMPRESSORS ${IBERTY_LIBRARY})

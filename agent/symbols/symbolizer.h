@@ -1,18 +1,24 @@
 /* Turns addresses in ELF files into functions, files and lines. Files are known by build id and
- * shared between processes. Context: the agent's thread only; allocates and reads files. */
+ * shared between processes. Context: the agent's thread only; allocates and reads files, and
+ * needs SYMBOLIZER_STACK_BYTES of stack. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+/* libdw keeps the start of a line table on the stack, and the demangler recurses. */
+enum { SYMBOLIZER_STACK_BYTES = 512 * 1024 };
+
 struct symbolizer;
 struct symbol_file;
 
 struct symbolizer_options {
     const char *debug_dirs; /* colon-separated; searched before /usr/lib/debug */
-    size_t cache_bytes;     /* bounds cached answers and open debug data together */
+    size_t cache_bytes;     /* bounds cached answers and open debug data together; 0 is 16 MiB */
     bool open_paths;        /* whether the programs' paths are ours too; not so in a sidecar */
+    int64_t idle_ns;        /* see symbolizer_trim; 0 is 30 s */
+    size_t max_descriptors; /* 0 is half of RLIMIT_NOFILE */
 };
 
 /* A module as its process saw it. */
@@ -30,6 +36,13 @@ struct symbol {
     const char *system_name; /* mangled */
     const char *file;        /* "" if unknown */
     uint32_t line, start_line;
+};
+
+struct symbolizer_stats {
+    size_t files, descriptors;
+    size_t answer_bytes, debug_bytes;
+    uint64_t lookups, misses;
+    uint64_t refused; /* files that did not match, changed under us or found no descriptor free */
 };
 
 struct symbolizer *symbolizer_create(const struct symbolizer_options *options);
@@ -52,3 +65,10 @@ bool symbolizer_has_file(const struct symbol_file *file);
  * has already stepped back from a return address. Valid until the next call on `symbolizer`. */
 size_t symbolizer_lookup(struct symbolizer *symbolizer, struct symbol_file *file, uint64_t address,
                          const struct symbol **symbols);
+/* Changes when a file arrives that may improve answers, for callers that keep them. */
+uint32_t symbolizer_generation(const struct symbol_file *file);
+
+/* Call after each interval. Drops debug data that is over the bound or was unused for idle_ns,
+ * keeping the answers, and forgets files that were released ten times as long ago. */
+void symbolizer_trim(struct symbolizer *symbolizer);
+struct symbolizer_stats symbolizer_get_stats(const struct symbolizer *symbolizer);

@@ -1,0 +1,225 @@
+#include "agent/symbols/debug_info.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/symbols/dwarf_names.h"
+#include "agent/symbols/dwarf_unit.h"
+#include "pprof/intern.h"
+
+enum { SCAN_BYTES = 2 << 20 };
+
+struct debug_info {
+    struct dwarf_reader *reader, *alt;
+    uint64_t code_start;
+    struct spans code;    /* values are where units start */
+    struct intern listed; /* starts of the units in .debug_aranges; needed until `scanned` */
+    bool scanned;
+    struct intern loaded; /* starts of the units in `units` */
+    struct dwarf_unit *units;
+    size_t unit_capacity, unit_bytes;
+};
+
+struct lookup {
+    struct debug_info *info;
+    uint64_t address;
+    source_frame_sink *sink;
+    void *context;
+    bool found;
+};
+
+static void add_code(struct debug_info *info, uint64_t low, uint64_t high, uint64_t unit)
+{
+    if (low < info->code_start || low >= high)
+        return;
+    /* Each C++ function is a range of its own. Joining them across padding keeps the index small;
+     * a unit that claims an address and has nothing there is passed over. */
+    struct span *last = info->code.count ? &info->code.items[info->code.count - 1] : NULL;
+    if (last && last->value == unit && low >= last->high && low - last->high < 16)
+        last->high = high;
+    else
+        spans_add(&info->code, low, high, unit);
+}
+
+/* libdw's reader for this section would open every unit. */
+static void read_aranges(struct debug_info *info)
+{
+    struct section *section = &info->reader->parts[PART_ARANGES];
+    uint8_t offset_size;
+    for (uint64_t start = 0, end; (end = dwarf_block_end(section, start, &offset_size));
+         start = end) {
+        uint32_t narrow_unit;
+        uint8_t sizes[2]; /* of an address and of a segment */
+        if (offset_size != 4 || !section_copy(section, start + 6, &narrow_unit, 4) ||
+            !section_copy(section, start + 10, sizes, 2) || sizes[0] != 8 || sizes[1] != 0)
+            continue;
+        uint64_t unit = narrow_unit, range[2];
+        for (uint64_t at = start + 16;
+             at + sizeof range <= end && section_copy(section, at, range, sizeof range);
+             at += sizeof range)
+            add_code(info, range[0], range[0] + range[1], unit);
+        intern_add(&info->listed, &unit, sizeof unit);
+        section_shed_if_large(section);
+    }
+    section_shed(section);
+    spans_sort(&info->code);
+}
+
+/* Clang writes no .debug_aranges, and one program may mix compilers. */
+static void scan_unlisted_units(struct debug_info *info)
+{
+    struct dwarf_reader *reader = info->reader;
+    info->scanned = true;
+    size_t bytes_before = dwarf_reader_bytes(reader);
+    uint8_t offset_size;
+    for (uint64_t start = 0, end;
+         (end = dwarf_block_end(&reader->parts[PART_INFO], start, &offset_size)); start = end) {
+        if (intern_find(&info->listed, &start, sizeof start) == INTERN_NONE &&
+            dwarf_reader_open(reader, start)) {
+            for (struct dwarf_range range = {0};
+                 dwarf_reader_next_range(reader, &reader->top, &range);)
+                add_code(info, range.low, range.high, start);
+        }
+        if (dwarf_reader_bytes(reader) > bytes_before + SCAN_BYTES) {
+            dwarf_reader_shed(reader);
+            bytes_before = dwarf_reader_bytes(reader);
+        }
+    }
+    intern_clear(&info->listed);
+    spans_sort(&info->code);
+}
+
+struct debug_info *debug_info_create(const struct elf_file *file, const struct elf_file *alt)
+{
+    struct debug_info *info = calloc(1, sizeof *info);
+    if (!info)
+        return NULL;
+    info->code_start = file->code_start;
+    info->reader = dwarf_reader_create(file);
+    if (!info->reader) {
+        free(info);
+        return NULL;
+    }
+    info->reader->alt = info->alt = dwarf_reader_create(alt);
+    read_aranges(info);
+    return info;
+}
+
+void debug_info_shed_pages(struct debug_info *info)
+{
+    dwarf_reader_shed(info->reader);
+    dwarf_reader_shed(info->alt);
+}
+
+void debug_info_shed_units(struct debug_info *info)
+{
+    for (size_t i = 0; i < info->loaded.count; i++)
+        dwarf_unit_clear(&info->units[i]);
+    free(info->units);
+    info->units = NULL;
+    info->unit_capacity = info->unit_bytes = 0;
+    intern_clear(&info->loaded);
+}
+
+void debug_info_destroy(struct debug_info *info)
+{
+    if (!info)
+        return;
+    debug_info_shed_units(info);
+    dwarf_reader_destroy(info->reader);
+    dwarf_reader_destroy(info->alt);
+    spans_clear(&info->code);
+    intern_clear(&info->listed);
+    free(info);
+}
+
+size_t debug_info_bytes(const struct debug_info *info)
+{
+    return dwarf_reader_bytes(info->reader) + dwarf_reader_bytes(info->alt) +
+           spans_bytes(&info->code) + info->listed.bytes + info->loaded.bytes +
+           info->unit_capacity * sizeof *info->units + info->unit_bytes;
+}
+
+static const struct dwarf_unit *load_unit(struct debug_info *info, uint64_t start)
+{
+    uint32_t count = info->loaded.count;
+    if (!array_reserve(&info->units, &info->unit_capacity, count + 1, sizeof *info->units))
+        return NULL;
+    uint32_t index = intern_add(&info->loaded, &start, sizeof start);
+    if (index == INTERN_NONE)
+        return NULL;
+    struct dwarf_unit *unit = &info->units[index];
+    if (index == count && dwarf_reader_open(info->reader, start)) {
+        dwarf_unit_load(unit, info->reader, info->code_start);
+        info->unit_bytes += dwarf_unit_bytes(unit);
+        dwarf_reader_close_unit(info->reader);
+    }
+    return unit;
+}
+
+static bool report_frames(const struct lookup *lookup, uint64_t unit_start)
+{
+    struct dwarf_reader *reader = lookup->info->reader;
+    const struct dwarf_unit *unit = load_unit(lookup->info, unit_start);
+    if (!unit)
+        return false;
+    uint32_t index = dwarf_unit_scope(unit, lookup->address);
+    struct dwarf_row row = dwarf_unit_row(unit, lookup->address);
+    if (index == DWARF_NONE && row.file == DWARF_NONE)
+        return false;
+    /* Assembly has lines but no scopes. */
+    static const struct dwarf_scope no_scope = {.caller = DWARF_NONE};
+    do {
+        const struct dwarf_scope *scope = index == DWARF_NONE ? &no_scope : &unit->scopes[index];
+        struct dwarf_names names;
+        struct source_frame frame = {.linkage_name = "",
+                                     .plain_name = "",
+                                     .file = dwarf_unit_file(unit, row.file),
+                                     .line = row.line,
+                                     .inlined = scope->caller != DWARF_NONE};
+        Dwarf_Die entry;
+        if (scope->entry && dwarf_reader_open(reader, unit_start) &&
+            dwarf_reader_entry(reader, scope->entry, &entry)) {
+            dwarf_names_read(&names, reader, entry, unit->is_cxx && frame.inlined);
+            frame.linkage_name = names.linkage;
+            frame.plain_name = names.plain;
+            frame.start_line = names.start_line;
+        }
+        lookup->sink(lookup->context, &frame);
+        row = (struct dwarf_row){.file = scope->call_file, .line = scope->call_line};
+        index = scope->caller;
+    } while (index != DWARF_NONE);
+    return true;
+}
+
+static bool try_known_units(const struct lookup *lookup)
+{
+    const struct spans *code = &lookup->info->code;
+    for (const struct span *span = NULL; (span = spans_find(code, lookup->address, span));) {
+        if (report_frames(lookup, span->value))
+            return true;
+    }
+    return false;
+}
+
+static void look_up(void *context)
+{
+    struct lookup *lookup = context;
+    lookup->found = try_known_units(lookup);
+    if (!lookup->found && !lookup->info->scanned) {
+        scan_unlisted_units(lookup->info);
+        lookup->found = try_known_units(lookup);
+    }
+}
+
+bool debug_info_lookup(struct debug_info *info, uint64_t address, source_frame_sink *sink,
+                       void *context)
+{
+    struct lookup lookup = {.info = info, .address = address, .sink = sink, .context = context};
+    if (dwarf_reader_guard(look_up, &lookup))
+        return lookup.found;
+    debug_info_shed_pages(info);
+    debug_info_shed_units(info);
+    spans_sort(&info->code);
+    return false;
+}

@@ -1,0 +1,29 @@
+/* Inlined calls, files and lines from a file's DWARF. */
+#pragma once
+
+#include "agent/symbols/elf_file.h"
+
+struct debug_info;
+
+/* The strings are "" if unknown, and last only for the call that gets them. */
+struct source_frame {
+    const char *linkage_name, *plain_name, *file;
+    uint32_t line, start_line;
+    bool inlined;
+};
+
+typedef void source_frame_sink(void *context, const struct source_frame *frame);
+
+/* Both files must outlive it; `alt` may be NULL. NULL when out of memory. */
+struct debug_info *debug_info_create(const struct elf_file *file, const struct elf_file *alt);
+void debug_info_destroy(struct debug_info *info);
+
+/* Gives the frames at `address` to `sink`, innermost first, ending with one that is not inlined.
+ * False if the address is unknown or memory ran out; any frames given are then void. */
+bool debug_info_lookup(struct debug_info *info, uint64_t address, source_frame_sink *sink,
+                       void *context);
+
+/* Both free memory that later lookups fill again; pages are the cheaper to get back. */
+void debug_info_shed_pages(struct debug_info *info);
+void debug_info_shed_units(struct debug_info *info);
+size_t debug_info_bytes(const struct debug_info *info);

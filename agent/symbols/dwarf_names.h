@@ -1,0 +1,15 @@
+/* A function's names, which DWARF spreads over its code, its definition and its declaration. */
+#pragma once
+
+#include "agent/symbols/dwarf_reader.h"
+#include "agent/symbols/names.h"
+
+struct dwarf_names {
+    char linkage[2 * NAME_SIZE], plain[NAME_SIZE]; /* "" if unknown */
+    uint32_t start_line;
+};
+
+/* With `qualify`, a function with no linkage name gets its namespaces and classes put before its
+ * plain name. Other units may be opened. */
+void dwarf_names_read(struct dwarf_names *names, struct dwarf_reader *reader, Dwarf_Die entry,
+                      bool qualify);

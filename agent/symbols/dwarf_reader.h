@@ -1,0 +1,79 @@
+/* Shows libdw one unit of a file at a time.
+ *
+ * Given a whole file, libdw maps it or reads every debug section into memory, keeps all that it
+ * ever parses, and opens other files by itself. So it gets a made-up ELF image instead: its
+ * .debug_info is a single unit, and its other sections are filled just where that unit needs them.
+ * References that leave the unit are followed here. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "agent/symbols/section.h"
+
+enum dwarf_part {
+    PART_INFO,
+    PART_ABBREV,
+    PART_STR,
+    PART_LINE,
+    PART_LINE_STR,
+    PART_STR_OFFSETS,
+    PART_ADDR,
+    PART_RANGES,
+    PART_RNGLISTS,
+    PART_ARANGES,
+    PART_COUNT
+};
+
+struct dwarf_reader {
+    struct section parts[PART_COUNT];
+    struct dwarf_reader *alt; /* the file that dwz moved shared entries to, or NULL */
+    /* The open unit: its place in .debug_info and its top entry. */
+    uint64_t unit_start, unit_end;
+    Dwarf_Die top;
+    /* Private. */
+    uint8_t *image;
+    size_t image_size;
+    Elf *elf;
+    Dwarf *dwarf;
+    uint8_t offset_size, reference_size;
+    uint64_t *starts; /* of the units seen so far, and of the one after them */
+    size_t start_count, start_capacity;
+};
+
+/* NULL if `file` is NULL or memory runs out. */
+struct dwarf_reader *dwarf_reader_create(const struct elf_file *file);
+void dwarf_reader_destroy(struct dwarf_reader *reader);
+/* Frees what libdw parsed for the open unit. */
+void dwarf_reader_close_unit(struct dwarf_reader *reader);
+/* Closes the open unit and gives all filled memory back. */
+void dwarf_reader_shed(struct dwarf_reader *reader);
+size_t dwarf_reader_bytes(const struct dwarf_reader *reader);
+
+/* Runs `work`, which alone may call the functions below. False if libdw ran out of memory, which
+ * it would otherwise answer by exiting; `work` is then abandoned, and the readers must be shed. */
+bool dwarf_reader_guard(void (*work)(void *), void *context);
+
+/* Where the block at `offset` ends that starts with a DWARF length; 0 if it is bad. */
+uint64_t dwarf_block_end(struct section *section, uint64_t offset, uint8_t *offset_size);
+/* Opens a unit, with only its top entry readable. Earlier entries become invalid. */
+bool dwarf_reader_open(struct dwarf_reader *reader, uint64_t unit_start);
+/* Makes all entries of the open unit readable. */
+bool dwarf_reader_fill_unit(struct dwarf_reader *reader);
+/* An entry of the open unit, by its offset from the unit's start. */
+bool dwarf_reader_entry(struct dwarf_reader *reader, uint64_t offset, Dwarf_Die *entry);
+/* Follows a reference. Returns the reader whose open unit now holds `entry`, or NULL. */
+struct dwarf_reader *dwarf_reader_follow(struct dwarf_reader *reader, Dwarf_Attribute *reference,
+                                         Dwarf_Die *entry);
+/* An attribute's string, valid until the reader is shed; NULL if missing or empty. */
+const char *dwarf_reader_string(struct dwarf_reader *reader, Dwarf_Die *entry, unsigned name);
+/* An attribute's number; 0 if missing. */
+uint64_t dwarf_entry_number(Dwarf_Die *entry, unsigned name);
+
+/* All zero before the first call. */
+struct dwarf_range {
+    Dwarf_Addr low, high, base;
+    ptrdiff_t position;
+};
+bool dwarf_reader_next_range(struct dwarf_reader *reader, Dwarf_Die *entry,
+                             struct dwarf_range *range);
+bool dwarf_reader_lines(struct dwarf_reader *reader, Dwarf_Lines **lines, size_t *count);

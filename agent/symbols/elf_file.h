@@ -1,0 +1,46 @@
+/* One open 64-bit ELF file. It is read with pread alone: a mapping would fault when the file is
+ * truncated, and the descriptor's offset may be shared with the process that sent it. */
+#pragma once
+
+#include <libelf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { BUILD_ID_MAX = 64 };
+
+struct build_id {
+    size_t size;
+    uint8_t bytes[BUILD_ID_MAX];
+};
+
+struct elf_file {
+    Elf *elf;
+    int descriptor;  /* -1 for a file in memory */
+    uint8_t *memory; /* NULL for a file on disk */
+    uint64_t inode, size;
+    int64_t modified_ns;
+    uint16_t machine;
+    struct build_id build_id;
+    uint64_t code_start; /* the lowest address of an executable section */
+    bool has_code, has_symtab, has_dwarf, is_go;
+};
+
+/* Each returns NULL for anything but a regular ELF file, and owns its argument either way. */
+struct elf_file *elf_file_adopt(int descriptor);
+struct elf_file *elf_file_adopt_memory(uint8_t *memory, size_t size);
+struct elf_file *elf_file_open(const char *path);
+struct elf_file *elf_file_open_vdso(void);
+/* The symbols packed into .gnu_debugdata (MiniDebugInfo), or NULL. */
+struct elf_file *elf_file_open_embedded(const struct elf_file *file);
+void elf_file_close(struct elf_file *file);
+
+/* Whether it was written to since it was opened. */
+bool elf_file_changed(const struct elf_file *file);
+bool elf_file_read(const struct elf_file *file, uint64_t offset, void *out, size_t size);
+/* NULL if the section is missing or has no bytes in this file. */
+const Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name);
+const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index);
+
+/* False if either is empty. */
+bool build_id_equal(const struct build_id *a, const struct build_id *b);

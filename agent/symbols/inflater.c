@@ -1,0 +1,119 @@
+#include "agent/symbols/inflater.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <zlib.h>
+
+enum {
+    CHECKPOINTS_MAX = 128,
+    INTERVAL_MIN = 256 * 1024,
+    STREAM_BYTES = 40 * 1024, /* zlib's window and tables */
+    CHUNK = 32 * 1024,
+};
+
+struct inflater {
+    const struct elf_file *file;
+    uint64_t file_offset, stored_size;
+    uint64_t interval;
+    uint64_t broken_at; /* nothing from here on can be read */
+    z_stream stream;
+    bool started;
+    size_t checkpoint_count;
+    z_stream *checkpoints[CHECKPOINTS_MAX]; /* the one at i has produced (i + 1) intervals */
+};
+
+struct inflater *inflater_create(const struct elf_file *file, uint64_t file_offset,
+                                 uint64_t stored_size, uint64_t size)
+{
+    struct inflater *inflater = calloc(1, sizeof *inflater);
+    if (!inflater)
+        return NULL;
+    inflater->file = file;
+    inflater->file_offset = file_offset;
+    inflater->stored_size = stored_size;
+    inflater->interval = (size / CHECKPOINTS_MAX / INTERVAL_MIN + 1) * INTERVAL_MIN;
+    inflater->broken_at = size;
+    return inflater;
+}
+
+void inflater_destroy(struct inflater *inflater)
+{
+    if (!inflater)
+        return;
+    if (inflater->started)
+        inflateEnd(&inflater->stream);
+    for (size_t i = 0; i < inflater->checkpoint_count; i++) {
+        inflateEnd(inflater->checkpoints[i]);
+        free(inflater->checkpoints[i]);
+    }
+    free(inflater);
+}
+
+size_t inflater_bytes(const struct inflater *inflater)
+{
+    return sizeof *inflater + (inflater->started + inflater->checkpoint_count) * STREAM_BYTES;
+}
+
+static void save_checkpoint(struct inflater *inflater)
+{
+    z_stream *copy = malloc(sizeof *copy);
+    if (copy && inflateCopy(copy, &inflater->stream) == Z_OK)
+        inflater->checkpoints[inflater->checkpoint_count++] = copy;
+    else
+        free(copy);
+}
+
+/* Moves to the nearest known position at or before `offset`. */
+static bool rewind_to(struct inflater *inflater, uint64_t offset)
+{
+    z_stream *stream = &inflater->stream;
+    size_t passed = MIN(offset / inflater->interval, inflater->checkpoint_count);
+    if (inflater->started) {
+        if (stream->total_out <= offset && stream->total_out >= passed * inflater->interval)
+            return true;
+        inflateEnd(stream);
+    }
+    *stream = (z_stream){0};
+    int result =
+        passed ? inflateCopy(stream, inflater->checkpoints[passed - 1]) : inflateInit(stream);
+    inflater->started = result == Z_OK;
+    return inflater->started;
+}
+
+/* Produces the bytes up to `end`, and throws them away if `out` is NULL. */
+static bool advance(struct inflater *inflater, uint64_t end, uint8_t *out)
+{
+    z_stream *stream = &inflater->stream;
+    uint8_t input[CHUNK / 2], waste[CHUNK];
+    uint64_t start = stream->total_out;
+    bool good = true;
+    while (good && stream->total_out < end) {
+        if (stream->avail_in == 0) {
+            stream->next_in = input;
+            stream->avail_in = MIN(sizeof input, inflater->stored_size - stream->total_in);
+            good = elf_file_read(inflater->file, inflater->file_offset + stream->total_in, input,
+                                 stream->avail_in);
+        }
+        uint64_t boundary = (stream->total_out / inflater->interval + 1) * inflater->interval;
+        stream->next_out = out ? out + (stream->total_out - start) : waste;
+        stream->avail_out = MIN(MIN(end, boundary) - stream->total_out, sizeof waste);
+        good = good && inflate(stream, Z_NO_FLUSH) == Z_OK;
+        if (good && inflater->checkpoint_count < CHECKPOINTS_MAX &&
+            stream->total_out == (inflater->checkpoint_count + 1) * inflater->interval) {
+            stream->avail_in = 0;
+            save_checkpoint(inflater);
+        }
+    }
+    /* The buffers end here; total_in says where to read on. */
+    stream->next_in = stream->next_out = NULL;
+    stream->avail_in = stream->avail_out = 0;
+    if (!good)
+        inflater->broken_at = MIN(inflater->broken_at, stream->total_out);
+    return stream->total_out == end;
+}
+
+bool inflater_read(struct inflater *inflater, uint64_t offset, uint8_t *out, size_t size)
+{
+    return offset + size <= inflater->broken_at && rewind_to(inflater, offset) &&
+           advance(inflater, offset, NULL) && advance(inflater, offset + size, out);
+}

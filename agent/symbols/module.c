@@ -1,0 +1,305 @@
+#include "agent/symbols/module.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/symbols/debug_search.h"
+#include "agent/symbols/names.h"
+#include "agent/symbols/plt.h"
+#include "agent/symbols/unwind_entries.h"
+
+enum { TABLE_FULL, TABLE_EMBEDDED, TABLE_DYNAMIC };
+
+struct resolution {
+    struct module *module;
+    uint64_t address;
+    struct answers *answers;
+};
+
+static const struct elf_file *dwarf_file(const struct module *module)
+{
+    for (size_t role = ROLE_PROGRAM; role <= ROLE_DEBUG; role++) {
+        if (module->files[role] && module->files[role]->has_dwarf)
+            return module->files[role];
+    }
+    return NULL;
+}
+
+static const struct elf_file *symtab_file(const struct module *module)
+{
+    /* A program stripped of its local symbols still has a .symtab. */
+    const struct elf_file *debug = module->files[ROLE_DEBUG];
+    return debug && debug->has_symtab ? debug : module->files[ROLE_PROGRAM];
+}
+
+static bool is_go(const struct module *module)
+{
+    const struct elf_file *program = module->files[ROLE_PROGRAM];
+    return program && program->is_go;
+}
+
+static bool is_same_file(const struct module *module, const struct elf_file *file)
+{
+    return (!module->inode || module->inode == file->inode) &&
+           (!module->size || module->size == file->size) &&
+           (!module->modified_ns || module->modified_ns == file->modified_ns);
+}
+
+/* The process may have missed a build id that its file has. */
+static const struct build_id *known_build_id(const struct module *module)
+{
+    const struct elf_file *program = module->files[ROLE_PROGRAM];
+    return module->build_id.size || !program ? &module->build_id : &program->build_id;
+}
+
+static bool matches(const struct module *module, const struct elf_file *file)
+{
+    const struct build_id *build_id = known_build_id(module);
+    if (build_id->size)
+        return build_id_equal(build_id, &file->build_id);
+    if (!module->files[ROLE_PROGRAM])
+        return file->has_code && is_same_file(module, file);
+    return debug_link_matches(module->files[ROLE_PROGRAM], file);
+}
+
+/* Whether `file` tells more than those at hand. An unstripped copy may serve as a debug file. */
+static bool adds_debug_data(const struct module *module, const struct elf_file *file)
+{
+    const struct elf_file *symbols = symtab_file(module);
+    return !dwarf_file(module) &&
+           (file->has_dwarf || (file->has_symtab && !(symbols && symbols->has_symtab)));
+}
+
+static void install(struct module *module, enum module_role role, struct elf_file *file)
+{
+    module_shed(module, SHED_TABLES);
+    elf_file_close(module->files[role]);
+    module->files[role] = file;
+}
+
+enum module_verdict module_offer(struct module *module, struct elf_file *file)
+{
+    const struct elf_file *program = module->files[ROLE_PROGRAM];
+    enum module_role role = ROLE_COUNT;
+    enum module_verdict verdict = OFFER_NOT_NEEDED;
+    if (debug_alt_matches(dwarf_file(module), file)) {
+        if (!module->files[ROLE_ALT])
+            role = ROLE_ALT;
+    } else if (program && program->inode == file->inode && program->size == file->size &&
+               program->modified_ns == file->modified_ns) {
+        /* Another process has sent it already. */
+    } else if (!matches(module, file)) {
+        verdict = OFFER_REFUSED;
+    } else if (file->has_code && !program) {
+        role = ROLE_PROGRAM;
+    } else if (adds_debug_data(module, file)) {
+        role = ROLE_DEBUG;
+    }
+    if (role == ROLE_COUNT) {
+        elf_file_close(file);
+        return verdict;
+    }
+    install(module, role, file);
+    module->searched = false;
+    return OFFER_TAKEN;
+}
+
+void module_search(struct module *module, const char *folders, bool open_paths)
+{
+    if (module->searched)
+        return;
+    module->searched = true;
+    if (!dwarf_file(module)) {
+        struct elf_file *debug =
+            debug_search(folders, known_build_id(module), module->files[ROLE_PROGRAM],
+                         open_paths ? module->path : NULL);
+        if (debug)
+            install(module, ROLE_DEBUG, debug);
+    }
+    if (dwarf_file(module) && !module->files[ROLE_ALT]) {
+        struct elf_file *alt = debug_search_alt(folders, dwarf_file(module), open_paths);
+        if (alt)
+            install(module, ROLE_ALT, alt);
+    }
+}
+
+bool module_recheck(struct module *module, uint64_t *refused)
+{
+    bool any = false;
+    for (size_t role = 0; role < ROLE_COUNT; role++) {
+        struct elf_file *old = module->files[role];
+        if (!old || !elf_file_changed(old))
+            continue;
+        any = true;
+        struct elf_file *fresh = elf_file_adopt(old->descriptor);
+        old->descriptor = -1;
+        /* It may only have been touched. */
+        if (!fresh || fresh->size != old->size ||
+            !build_id_equal(&fresh->build_id, &old->build_id)) {
+            elf_file_close(fresh);
+            fresh = NULL;
+            module->searched = false;
+            ++*refused;
+        }
+        install(module, role, fresh);
+    }
+    return any;
+}
+
+size_t module_descriptors(const struct module *module)
+{
+    size_t count = 0;
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        count += module->files[role] && module->files[role]->descriptor >= 0;
+    return count;
+}
+
+static struct symbol_table *load_table(struct module *module, size_t index)
+{
+    struct symbol_table *table = &module->tables[index];
+    if (module->table_loaded[index])
+        return table;
+    module->table_loaded[index] = true;
+    const struct elf_file *program = module->files[ROLE_PROGRAM];
+    if (index == TABLE_FULL) {
+        symbol_table_load(table, symtab_file(module), ".symtab");
+    } else if (index == TABLE_DYNAMIC) {
+        symbol_table_load(table, program, ".dynsym");
+    } else if (program && module->tables[TABLE_FULL].functions.count == 0) {
+        module->embedded = elf_file_open_embedded(program);
+        symbol_table_load(table, module->embedded, ".symtab");
+    }
+    return table;
+}
+
+static const char *find_symbol(struct module *module, uint64_t address,
+                               const char *(*find)(struct symbol_table *, uint64_t))
+{
+    const char *name = NULL;
+    for (size_t index = 0; index < MODULE_TABLES && !name; index++)
+        name = find(load_table(module, index), address);
+    return name;
+}
+
+void module_name_address(const struct module *module, uint64_t address, char *out, size_t size)
+{
+    const char *slash = strrchr(module->path, '/'), *name = slash ? slash + 1 : module->path;
+    snprintf(out, size, "%.255s+0x%" PRIx64, *name ? name : "[unknown]", address);
+}
+
+/* Where the unwind entry that holds `address` starts; without one, the address itself. */
+static uint64_t function_start(struct module *module, uint64_t address)
+{
+    if (!module->unwind_entries_loaded && module->files[ROLE_PROGRAM]) {
+        module->unwind_entries_loaded = true;
+        unwind_entries_load(&module->unwind_entries, module->files[ROLE_PROGRAM]);
+    }
+    const struct span *entry = spans_find(&module->unwind_entries, address, NULL);
+    return entry ? entry->low : address;
+}
+
+static void draft_frame(void *context, const struct source_frame *source)
+{
+    const struct resolution *resolution = context;
+    struct module *module = resolution->module;
+    /* The symbol table knows a function's public name; DWARF may know only an internal one. */
+    const char *system_name =
+        source->inlined ? NULL : find_symbol(module, resolution->address, symbol_table_find);
+    if (!system_name)
+        system_name = *source->linkage_name ? source->linkage_name : source->plain_name;
+
+    char name[NAME_SIZE];
+    if (!*system_name && source->inlined) {
+        system_name = "[inlined]";
+    } else if (!*system_name) {
+        uint64_t start = function_start(module, resolution->address);
+        system_name = find_symbol(module, start, symbol_table_find_unsized);
+        if (!system_name)
+            module_name_address(module, start, name, sizeof name);
+    }
+    if (system_name && !name_for_people(name, system_name, is_go(module)) && *source->plain_name)
+        snprintf(name, sizeof name, "%s", source->plain_name);
+    answers_draft(resolution->answers,
+                  &(struct symbol){.name = name,
+                                   .system_name = system_name ? system_name : name,
+                                   .file = source->file,
+                                   .line = source->line,
+                                   .start_line = source->start_line});
+}
+
+static bool draft_stub(struct module *module, uint64_t address, struct answers *answers)
+{
+    struct plt_stub stub;
+    if (!module->files[ROLE_PROGRAM] || !plt_find(module->files[ROLE_PROGRAM], address, &stub))
+        return false;
+    const char *target = stub.target;
+    if (stub.resolver)
+        target = find_symbol(module, stub.resolver, symbol_table_find_indirect);
+    char name[NAME_SIZE + sizeof "@plt"], system_name[sizeof name];
+    if (target && *target) {
+        name_for_people(name, target, false);
+        memcpy(name + strlen(name), "@plt", sizeof "@plt");
+        snprintf(system_name, sizeof system_name, "%.*s@plt", (int)strcspn(target, "@"), target);
+    } else {
+        module_name_address(module, stub.start, name, sizeof name);
+        memcpy(system_name, name, sizeof name);
+    }
+    answers_draft(answers, &(struct symbol){.name = name, .system_name = system_name, .file = ""});
+    return true;
+}
+
+void module_resolve(struct module *module, uint64_t address, struct answers *answers)
+{
+    if (draft_stub(module, address, answers))
+        return;
+    struct resolution resolution = {.module = module, .address = address, .answers = answers};
+    if (!module->debug_info && dwarf_file(module))
+        module->debug_info = debug_info_create(dwarf_file(module), module->files[ROLE_ALT]);
+    if (module->debug_info &&
+        debug_info_lookup(module->debug_info, address, draft_frame, &resolution))
+        return;
+    answers_discard(answers);
+    draft_frame(&resolution,
+                &(struct source_frame){.linkage_name = "", .plain_name = "", .file = ""});
+}
+
+void module_shed(struct module *module, enum module_shedding level)
+{
+    if (level < SHED_TABLES) {
+        for (size_t index = 0; index < MODULE_TABLES; index++)
+            section_shed(&module->tables[index].names);
+        if (module->debug_info)
+            debug_info_shed_pages(module->debug_info);
+        if (module->debug_info && level == SHED_UNITS)
+            debug_info_shed_units(module->debug_info);
+        return;
+    }
+    for (size_t index = 0; index < MODULE_TABLES; index++) {
+        symbol_table_clear(&module->tables[index]);
+        module->table_loaded[index] = false;
+    }
+    elf_file_close(module->embedded);
+    module->embedded = NULL;
+    debug_info_destroy(module->debug_info);
+    module->debug_info = NULL;
+    spans_clear(&module->unwind_entries);
+    module->unwind_entries_loaded = false;
+    for (size_t role = 0; level == SHED_FILES && role < ROLE_COUNT; role++) {
+        elf_file_close(module->files[role]);
+        module->files[role] = NULL;
+        module->searched = false;
+    }
+}
+
+size_t module_bytes(const struct module *module)
+{
+    size_t bytes = spans_bytes(&module->unwind_entries);
+    for (size_t index = 0; index < MODULE_TABLES; index++) {
+        const struct symbol_table *table = &module->tables[index];
+        bytes += spans_bytes(&table->functions) + section_bytes(&table->names);
+    }
+    if (module->embedded)
+        bytes += module->embedded->size;
+    return bytes + (module->debug_info ? debug_info_bytes(module->debug_info) : 0);
+}

@@ -1,0 +1,55 @@
+/* One program or library: the files that describe it, and the tables read from them. */
+#pragma once
+
+#include "agent/symbols/answers.h"
+#include "agent/symbols/debug_info.h"
+#include "agent/symbols/symbol_table.h"
+
+enum module_role {
+    ROLE_PROGRAM, /* the ELF file itself */
+    ROLE_DEBUG,
+    ROLE_ALT, /* what dwz moved out of the debug data */
+    ROLE_COUNT
+};
+
+enum { MODULE_TABLES = 3 };
+
+struct module {
+    /* Which module it is. */
+    char *path;
+    struct build_id build_id;
+    uint64_t inode, size;
+    int64_t modified_ns;
+
+    struct elf_file *files[ROLE_COUNT];
+    bool searched; /* for the debug files that are missing */
+
+    /* Read when first needed. */
+    struct symbol_table tables[MODULE_TABLES];
+    bool table_loaded[MODULE_TABLES];
+    struct elf_file *embedded;
+    struct debug_info *debug_info;
+    struct spans unwind_entries;
+    bool unwind_entries_loaded;
+};
+
+enum module_verdict { OFFER_TAKEN, OFFER_NOT_NEEDED, OFFER_REFUSED };
+
+/* Takes or closes `file`. */
+enum module_verdict module_offer(struct module *module, struct elf_file *file);
+/* Looks on the disk for missing debug files, once. */
+void module_search(struct module *module, const char *folders, bool open_paths);
+/* Checks again each file that was written to. False if there was none; otherwise what was read
+ * since the last check may be wrong. Counts the files that no longer match in `refused`. */
+bool module_recheck(struct module *module, uint64_t *refused);
+size_t module_descriptors(const struct module *module);
+
+/* Drafts at least one frame. */
+void module_resolve(struct module *module, uint64_t address, struct answers *answers);
+/* "libfoo.so+0x1a40". */
+void module_name_address(const struct module *module, uint64_t address, char *out, size_t size);
+
+/* Each level includes those before it, and costs more to undo. */
+enum module_shedding { SHED_PAGES, SHED_UNITS, SHED_TABLES, SHED_FILES };
+void module_shed(struct module *module, enum module_shedding level);
+size_t module_bytes(const struct module *module);

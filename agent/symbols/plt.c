@@ -1,0 +1,97 @@
+#include "agent/symbols/plt.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/symbols/section.h"
+
+enum { STUB_SIZE = 16 };
+
+static void read_target(const struct elf_file *file, const Elf64_Shdr *relocations,
+                        const Elf64_Rela *relocation, struct plt_stub *stub)
+{
+    if (ELF64_R_TYPE(relocation->r_info) == R_X86_64_IRELATIVE) {
+        stub->resolver = relocation->r_addend;
+        return;
+    }
+    const Elf64_Shdr *symbols = elf_file_section_at(file, relocations->sh_link);
+    Elf64_Sym symbol;
+    uint64_t offset = ELF64_R_SYM(relocation->r_info) * sizeof symbol;
+    struct section names;
+    if (!symbols || offset >= symbols->sh_size ||
+        !elf_file_read(file, symbols->sh_offset + offset, &symbol, sizeof symbol) ||
+        !section_open(&names, file, elf_file_section_at(file, symbols->sh_link)))
+        return;
+    const char *name = section_string(&names, symbol.st_name);
+    snprintf(stub->target, sizeof stub->target, "%s", name ? name : "");
+    section_close(&names);
+}
+
+static bool follow_slot(const struct elf_file *file, const char *table, uint64_t slot,
+                        struct plt_stub *stub)
+{
+    const Elf64_Shdr *header = elf_file_section(file, table);
+    struct section relocations;
+    if (!section_open(&relocations, file, header))
+        return false;
+    bool found = false;
+    Elf64_Rela entry;
+    for (uint64_t at = 0; !found && section_copy(&relocations, at, &entry, sizeof entry);
+         at += sizeof entry) {
+        found = entry.r_offset == slot;
+        if (found)
+            read_target(file, header, &entry, stub);
+        section_shed_if_large(&relocations);
+    }
+    section_close(&relocations);
+    return found;
+}
+
+static void decode(const struct elf_file *file, const uint8_t *code, struct plt_stub *stub)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa}, jump[] = {0xff, 0x25};
+    enum { BND_PREFIX = 0xf2, PUSH = 0x68 };
+    size_t at = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
+    at += code[at] == BND_PREFIX;
+    if (memcmp(code + at, jump, sizeof jump) == 0) {
+        int32_t distance;
+        memcpy(&distance, code + at + sizeof jump, sizeof distance);
+        uint64_t slot = stub->start + at + sizeof jump + sizeof distance + distance;
+        if (!follow_slot(file, ".rela.plt", slot, stub))
+            follow_slot(file, ".rela.dyn", slot, stub);
+    } else if (code[at] == PUSH) {
+        /* The lazy half of a stub whose jump is in .plt.sec pushes its relocation's index. */
+        uint32_t index;
+        memcpy(&index, code + at + 1, sizeof index);
+        const Elf64_Shdr *header = elf_file_section(file, ".rela.plt");
+        Elf64_Rela entry;
+        if (header && index < header->sh_size / sizeof entry &&
+            elf_file_read(file, header->sh_offset + index * sizeof entry, &entry, sizeof entry))
+            read_target(file, header, &entry, stub);
+    }
+}
+
+bool plt_find(const struct elf_file *file, uint64_t address, struct plt_stub *stub)
+{
+    static const char *const homes[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    for (size_t i = 0; file->machine == EM_X86_64 && i < sizeof homes / sizeof *homes; i++) {
+        const Elf64_Shdr *header = elf_file_section(file, homes[i]);
+        if (!header || address - header->sh_addr >= header->sh_size)
+            continue;
+        uint64_t size = header->sh_entsize == 8 ? 8 : STUB_SIZE;
+        uint64_t offset = (address - header->sh_addr) / size * size;
+        uint8_t code[STUB_SIZE] = {0};
+        if (!elf_file_read(file, header->sh_offset + offset, code, size))
+            return false;
+        /* A static program's stubs are a jump and a two-byte no-op, whatever the header says. */
+        if (size == STUB_SIZE && memcmp(code + 6, "\x66\x90\xff\x25", 4) == 0 &&
+            address - header->sh_addr - offset >= 8) {
+            memmove(code, code + 8, 8);
+            offset += 8;
+        }
+        *stub = (struct plt_stub){.start = header->sh_addr + offset};
+        decode(file, code, stub);
+        return true;
+    }
+    return false;
+}

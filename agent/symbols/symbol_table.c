@@ -1,0 +1,94 @@
+#include "agent/symbols/symbol_table.h"
+
+#include "agent/symbols/names.h"
+
+/* A span's value holds the name's offset in its low half, and above it st_info and these. */
+#define UNSIZED (UINT64_C(1) << 40)
+#define INDIRECT (UINT64_C(1) << 41)
+
+static bool is_code(const struct elf_file *file, const Elf64_Sym *symbol)
+{
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_name == 0)
+        return false;
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    if (type != STT_NOTYPE)
+        return type == STT_FUNC || type == STT_GNU_IFUNC;
+    /* Assembly often leaves the type out. A local one with no size is just a label. */
+    if (symbol->st_size == 0 && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL)
+        return false;
+    const Elf64_Shdr *home = elf64_getshdr(elf_getscn(file->elf, symbol->st_shndx));
+    return home && (home->sh_flags & SHF_EXECINSTR);
+}
+
+static bool add_symbol(struct symbol_table *table, const Elf64_Sym *symbol)
+{
+    uint64_t value = symbol->st_name | (uint64_t)symbol->st_info << 32;
+    if (symbol->st_size == 0)
+        value |= UNSIZED;
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+        value |= INDIRECT;
+    uint64_t size = symbol->st_size ? symbol->st_size : 1;
+    return spans_add(&table->functions, symbol->st_value, symbol->st_value + size, value);
+}
+
+void symbol_table_load(struct symbol_table *table, const struct elf_file *file, const char *name)
+{
+    const Elf64_Shdr *header = file ? elf_file_section(file, name) : NULL;
+    struct section symbols;
+    if (!header || !section_open(&symbols, file, header))
+        return;
+    if (section_open(&table->names, file, elf_file_section_at(file, header->sh_link))) {
+        Elf64_Sym symbol;
+        for (uint64_t at = 0; section_copy(&symbols, at, &symbol, sizeof symbol);
+             at += sizeof symbol) {
+            if (is_code(file, &symbol) && !add_symbol(table, &symbol))
+                break;
+            section_shed_if_large(&symbols);
+        }
+        spans_sort(&table->functions);
+    }
+    section_close(&symbols);
+}
+
+void symbol_table_clear(struct symbol_table *table)
+{
+    spans_clear(&table->functions);
+    section_close(&table->names);
+}
+
+/* The best alias among the innermost symbols whose flags under `mask` equal `flags`. */
+static const char *find(struct symbol_table *table, uint64_t address, uint64_t mask, uint64_t flags)
+{
+    const char *best = NULL;
+    int best_binding = 0;
+    uint64_t best_start = 0;
+    for (const struct span *span = NULL; (span = spans_find(&table->functions, address, span));) {
+        if (best && span->low != best_start)
+            break;
+        if ((span->value & mask) != flags)
+            continue;
+        const char *name = section_string(&table->names, (uint32_t)span->value);
+        int binding = ELF64_ST_BIND(span->value >> 32);
+        if (name && *name && (!best || name_is_better(name, binding, best, best_binding))) {
+            best = name;
+            best_binding = binding;
+            best_start = span->low;
+        }
+    }
+    return best;
+}
+
+const char *symbol_table_find(struct symbol_table *table, uint64_t address)
+{
+    return find(table, address, UNSIZED, 0);
+}
+
+const char *symbol_table_find_unsized(struct symbol_table *table, uint64_t address)
+{
+    return find(table, address, UNSIZED, UNSIZED);
+}
+
+const char *symbol_table_find_indirect(struct symbol_table *table, uint64_t address)
+{
+    return find(table, address, INDIRECT, INDIRECT);
+}
