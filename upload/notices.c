@@ -60,7 +60,7 @@ void notices_outcome(struct notices *notices, const struct outcome *outcome,
 void notices_losses(struct notices *notices, const uint64_t losses[LOSS_KINDS], int64_t now_ns)
 {
     static const char *const explanations[LOSS_KINDS] = {
-        [LOSS_OVERFLOW] = "the upload queue is full. Raise SMOLDER_QUEUE_BYTES to outlast longer "
+        [LOSS_OVERFLOW] = "the upload queue is full. Raise SMOLDER_QUEUE_SIZE to outlast longer "
                           "outages",
         [LOSS_TOO_OLD] = "too old for the server, which takes none after an hour",
         [LOSS_NO_MEMORY] = "out of memory",
