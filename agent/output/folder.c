@@ -24,6 +24,9 @@
 enum { SCANS_PER_LIMIT = 16, PAUSE_PER_SCAN_TIME = 1000, OLDEST_REMEMBERED = 2048 };
 #define SHORTEST_PAUSE (60 * NS_PER_SECOND)
 
+enum { MOST_QUICK_RECOVERIES = 2 };
+#define CALM_STRETCH (300 * NS_PER_SECOND)
+
 #define TEMPORARY_PREFIX ".smolder-"
 #define TEMPORARY_SUFFIX ".tmp"
 enum { ABANDONED_AFTER_SECONDS = 3600 };
@@ -42,7 +45,9 @@ struct folder {
     struct old_file *oldest;
     size_t oldest_count, oldest_capacity, next_to_remove;
     uint64_t lost; /* since the last recovery */
-    uint32_t failing_kinds;
+    int64_t failed_at;
+    unsigned quick_recoveries;
+    size_t refused_size; /* of the profile that was reported as too large, or 0 */
 };
 
 struct folder *folder_create(const char *path, uint64_t limit_bytes)
@@ -72,12 +77,13 @@ void folder_destroy(struct folder *folder)
 
 static bool explain(struct error *error, int cause)
 {
-    const char *advice = cause == ENOSPC || cause == EDQUOT ? "free some space"
-                         : cause == EFBIG                   ? "raise the limit (ulimit -f)"
-                         : cause == EMFILE                  ? "raise the limit (ulimit -n)"
-                         : cause == ENOMEM
-                             ? "free some memory"
-                             : "set SMOLDER_OUTPUT to a folder that can be written to";
+    const char *advice = "set SMOLDER_OUTPUT to a folder that can be written to";
+    if (cause == ENOSPC || cause == EDQUOT)
+        advice = "free some space";
+    else if (cause == EMFILE)
+        advice = "raise the limit (ulimit -n)";
+    else if (cause == ENOMEM)
+        advice = "free some memory";
     const char *description = strerrordesc_np(cause);
     return error_set(error, "%s; %s", description ? description : "Unknown error", advice);
 }
@@ -259,16 +265,6 @@ static bool write_atomically(int dir, const struct folder_file *file, struct err
 
 static bool store(struct folder *folder, const struct folder_file *file, struct error *error)
 {
-    char size[32], limit[32];
-    if (file->size > folder->limit)
-        return error_set(error, "one profile of %s is over the folder's size limit of %s; raise it",
-                         text_bytes(size, sizeof size, (int64_t)file->size),
-                         text_bytes(limit, sizeof limit, (int64_t)folder->limit));
-    /* Writing past this limit raises SIGXFSZ, which would end the program. */
-    struct rlimit file_size;
-    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file->size > file_size.rlim_cur)
-        return explain(error, EFBIG);
-
     DIR *dir = open_folder(folder, error);
     if (!dir)
         return false;
@@ -282,31 +278,57 @@ static bool store(struct folder *folder, const struct folder_file *file, struct 
     return ok;
 }
 
-static uint32_t kind_bit(const char *kind)
+/* Writing past RLIMIT_FSIZE raises SIGXFSZ, which would end the program. Smaller files still fit,
+ * so only a higher limit is a recovery. */
+static bool admit(struct folder *folder, size_t size)
 {
-    static const char *const kinds[] = {"memory", "cpu", "wall", "mutex"};
-    unsigned index = 0;
-    while (index < sizeof kinds / sizeof *kinds && strcmp(kind, kinds[index]) != 0)
-        index++;
-    return 1u << index;
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    uint64_t largest = MIN(limit.rlim_cur, folder->limit);
+    if (size <= largest) {
+        if (folder->refused_size && folder->refused_size <= largest) {
+            log_warn("writing large profiles to %s works again", folder->path);
+            folder->refused_size = 0;
+        }
+        return true;
+    }
+    if (!folder->refused_size) {
+        char size_text[32], limit_text[32];
+        log_error("cannot write profiles to %s: one of %s is over %s of %s; raise that limit",
+                  folder->path, text_bytes(size_text, sizeof size_text, (int64_t)size),
+                  largest == folder->limit ? "the folder's size limit"
+                                           : "the file size limit (ulimit -f)",
+                  text_bytes(limit_text, sizeof limit_text, (int64_t)largest));
+        folder->refused_size = size;
+    }
+    return false;
+}
+
+/* On a nearly full disk, writes work and fail by turns. After a few such turns, only a calm
+ * stretch counts as a recovery. */
+static void note_success(struct folder *folder)
+{
+    if (clock_monotonic() - folder->failed_at >= CALM_STRETCH)
+        folder->quick_recoveries = 0;
+    if (folder->lost == 0 || folder->quick_recoveries == MOST_QUICK_RECOVERIES)
+        return;
+    log_warn("writing profiles to %s works again; %" PRIu64 " lost meanwhile", folder->path,
+             folder->lost);
+    folder->lost = 0;
+    folder->quick_recoveries++;
 }
 
 bool folder_write(struct folder *folder, const struct folder_file *file)
 {
-    struct error error;
-    if (!store(folder, file, &error)) {
-        if (folder->lost++ == 0)
-            log_error("cannot write profiles to %s: %s", folder->path, error.message);
-        folder->failing_kinds |= kind_bit(file->kind);
+    if (!admit(folder, file->size))
         return false;
+    struct error error;
+    if (store(folder, file, &error)) {
+        note_success(folder);
+        return true;
     }
-    /* A small CPU profile may fit each time that a large heap profile does not. That is no
-     * recovery, and would make two lines an interval. */
-    folder->failing_kinds &= ~kind_bit(file->kind);
-    if (folder->lost > 0 && !folder->failing_kinds) {
-        log_warn("writing profiles to %s works again; %" PRIu64 " lost meanwhile", folder->path,
-                 folder->lost);
-        folder->lost = 0;
-    }
-    return true;
+    if (folder->lost++ == 0)
+        log_error("cannot write profiles to %s: %s", folder->path, error.message);
+    folder->failed_at = clock_monotonic();
+    return false;
 }
