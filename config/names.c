@@ -17,7 +17,8 @@ const struct setting *names_find(struct slice name, enum name_form *form)
     struct slice stem = name;
     if (!has_our_prefix(name) && !slice_take_suffix(&stem, "_proxy"))
         return NULL;
-    bool with_file = slice_take_suffix(&stem, "_FILE");
+    bool with_file =
+        slice_take_suffix(&stem, "_FILE") && equals((struct slice){stem.end, name.end}, "_FILE");
     for (size_t i = 0; i < setting_count; i++) {
         const struct setting *row = &setting_table[i];
         if (equals(name, row->name))

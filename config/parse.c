@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "config/compound.h"
@@ -199,7 +200,12 @@ static bool parse_socket(struct slice text, char *out, size_t size, struct error
         slice_take_prefix(&text, "//");
     if (slice_empty(text) || slice_is(text, "@"))
         return error_set(why, "names no socket");
-    return (*text.start == '@' ? parse_verbatim : parse_path)(text, out, size, why);
+    if (!(*text.start == '@' ? parse_verbatim : parse_path)(text, out, size, why))
+        return false;
+    size_t limit = sizeof((struct sockaddr_un *)0)->sun_path - 1;
+    return strlen(out) <= limit ||
+           error_set(why, "is %zu bytes in full, and a socket's path has room for %zu", strlen(out),
+                     limit);
 }
 
 static bool parse_address(struct slice text, char *out, size_t size, struct error *why)

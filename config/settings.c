@@ -161,9 +161,11 @@ static bool parse_from_file(struct settings *settings, const struct setting *row
     bool good = file_load(&file, path, why);
     if (good) {
         struct slice text = slice_trim((struct slice){file.bytes, file.bytes + file.size});
-        good = slice_empty(text)           ? error_set(why, "is empty")
-               : row->kind == KIND_HEADERS ? headers_parse(settings, text, true, why)
-                                           : setting_parse(settings, row, text, why);
+        if (slice_empty(text))
+            setting_reset(settings, row);
+        else
+            good = row->kind == KIND_HEADERS ? headers_parse(settings, text, true, why)
+                                             : setting_parse(settings, row, text, why);
     }
     file_release(&file);
     return good || error_set(why, "names a file that %s", why->message);

@@ -43,8 +43,8 @@ const struct setting setting_table[] = {
     {.name = "SMOLDER_SIDECAR", .flag = "--socket", .argument = "PATH", MEMBER(sidecar),
      .kind = KIND_SOCKET, .owners = OWNER_PROGRAM | OWNER_SIDECAR, .traits = TRAIT_VITAL,
      .example = "/run/smolder/socket",
-     .meaning = "The sidecar's socket (@name is abstract); a program that has it uploads and "
-                "writes no profile itself"},
+     .meaning = "The sidecar's socket (@name is abstract); a program that has one sends its "
+                "samples there and no profile anywhere else"},
 
     {.section = "Names and labels",
      .name = "PYROSCOPE_APPLICATION_NAME", .flag = "--name", .argument = "NAME", MEMBER(name),

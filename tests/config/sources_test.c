@@ -1,0 +1,195 @@
+/* Flags, the environment and the file: their order, their faults and their way to children. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/config/loading.h"
+
+static void flags_beat_the_environment_which_beats_the_file(void **state)
+{
+    (void)state;
+    const char *file = config_of("SMOLDER_CPU_HZ=bad\nSMOLDER_SEED=1\nSMOLDER_MAX_DEPTH=11\n"
+                                 "SMOLDER_LOG=debug\nPYROSCOPE_LABELS=a=file,b=file,c=file\n");
+    const struct setting_override flags[] = {{"SMOLDER_CPU_HZ", "3", NULL},
+                                             {"PYROSCOPE_LABELS", "c=flag", NULL},
+                                             {"PYROSCOPE_LABELS", "d=flag", NULL}};
+    const char *const *variables =
+        STRINGS(file, "SMOLDER_CPU_HZ=bad", "SMOLDER_SEED=2",
+                "SMOLDER_MAX_DEPTH=", "SMOLDER_LOG=error", "PYROSCOPE_LABELS=b=env,c=env");
+    assert_int_equal(load_with(variables, flags, 3), SETTINGS_GOOD);
+    assert_contains(listing(), "SMOLDER_CPU_HZ=3 (flag)");
+    assert_contains(listing(), "SMOLDER_SEED=2 (environment)");
+    assert_contains(listing(), "SMOLDER_LOG=error (environment)");
+    assert_contains(listing(), "SMOLDER_MAX_DEPTH=11 (file)");
+    assert_contains(listing(), "SMOLDER_DUMP_FILE=memory_profile (default)");
+    assert_contains(listing(), "PYROSCOPE_LABELS=a=file,b=env,c=flag,d=flag (flag)");
+}
+
+static void a_file_may_come_from_any_editor(void **state)
+{
+    (void)state;
+    assert_int_equal(LOAD(config_of("\xef\xbb\xbf# A comment\r\n\r\n"
+                                    "export SMOLDER_SEED = 7 # lucky\r\n"
+                                    "\tPYROSCOPE_APPLICATION_NAME=\"a \\\"#\\\" b\" # c\r"
+                                    "PYROSCOPE_BASIC_AUTH_PASSWORD=' \"p\\\" '\n"
+                                    "PYROSCOPE_AUTH_TOKEN=#a#b=\n"
+                                    "PYROSCOPE_HTTP_HEADERS={\"A\": \"b #c\"} # d\n"
+                                    "DATABASE_URL=someone else's\n"
+                                    "SMOLDER_CPU_HZ=5\nSMOLDER_CPU_HZ= # unset again\n"
+                                    "SMOLDER_MAX_DEPTH=10\nSMOLDER_MAX_DEPTH=20")),
+                     SETTINGS_GOOD);
+    assert_string_equal(logged, "");
+    assert_int_equal(loaded.seed, 7);
+    assert_string_equal(loaded.name, "a \"#\" b");
+    assert_string_equal(loaded.basic_auth_password, " \"p\\\" ");
+    assert_string_equal(loaded.auth_token, "#a#b=");
+    assert_string_equal(loaded.headers[0], "A: b #c");
+    assert_int_equal(loaded.cpu_hz, 100);
+    assert_int_equal(loaded.max_depth, 20);
+}
+
+static void a_fault_in_the_file_names_its_line(void **state)
+{
+    (void)state;
+    assert_int_equal(LOAD(config_of("#\r\n\r\nSMOLDER_SEED=x\r\n")), SETTINGS_DEFAULTED);
+    assert_contains(logged, "settings.env:3: SMOLDER_SEED \"x\"");
+    assert_int_equal(LOAD(config_of("\nSMOLDER_ENABLED: false\n")), SETTINGS_UNUSABLE);
+    assert_contains(logged, "settings.env:2: this line is not of the form NAME=value");
+    assert_int_equal(LOAD(config_of("SMOLDER_OUTPUT='a' b\n")), SETTINGS_UNUSABLE);
+    assert_contains(logged, "after its closing quote");
+}
+
+static void a_file_that_is_not_one_is_refused(void **state)
+{
+    (void)state;
+    const char *utf16 = file_of("");
+    scratch_write(utf16, "\xff\xfeS\0M\0", 6);
+    const char *const cases[][2] = {{"/dev/zero", "larger than 64 KiB"},
+                                    {"/", "Is a directory"},
+                                    {scratch_text("%s.gone", utf16), "No such file"},
+                                    {utf16, "save it as UTF-8"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        assert_int_equal(LOAD(scratch_text("SMOLDER_CONFIG=%s", cases[i][0])), SETTINGS_UNUSABLE);
+        assert_contains(logged, cases[i][1]);
+    }
+    const char *fifo = scratch_text("%s/fifo", scratch_folder());
+    assert_int_equal(mkfifo(fifo, 0600), 0);
+    assert_int_equal(LOAD(scratch_text("SMOLDER_CONFIG=%s", fifo)), SETTINGS_GOOD);
+}
+
+static void a_misspelt_name_gets_a_suggestion(void **state)
+{
+    (void)state;
+    const char *const cases[][2] = {
+        {"SMOLDER_OUPUT=x", "SMOLDER_OUTPUT"},
+        {"SMOLDER_PROFILE=x", "SMOLDER_PROFILES"},
+        {"smolder_cpu_hz=1", "SMOLDER_CPU_HZ"},
+        {"SMOLDER_SERVER_ADDRESS=x", "PYROSCOPE_SERVER_ADDRESS"},
+        {"SMOLDER_INTERVAL=x", "PYROSCOPE_UPLOAD_INTERVAL"},
+        {"PYROSCOPE_SERVER_ADRESS=x", "PYROSCOPE_SERVER_ADDRESS"},
+        {config_of("server=x"), "PYROSCOPE_SERVER_ADDRESS"},
+        {config_of("SMOULDER_OUTPUT=x"), "SMOLDER_OUTPUT"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        assert_int_equal(LOAD(cases[i][0]), SETTINGS_GOOD);
+        assert_contains(logged, scratch_text("did you mean %s?", cases[i][1]));
+    }
+    LOAD("SMOLDER_XYZZY=1");
+    assert_contains(logged, "SMOLDER_XYZZY is not a setting");
+}
+
+static void other_programs_names_are_not_misspellings(void **state)
+{
+    (void)state;
+    LOAD("SMOLDER_TEST_PYROSCOPE_URL=x", "PYROSCOPE_LOG_LEVEL=x", "PYROSCOPE_PROFILING_INTERVAL=x",
+         "PYROSCOPE_ADHOC_SERVER_ADDRESS=x", "PYROSCOPE_AGENT_ENABLED=x",
+         "PYROSCOPE_PORT_4040_TCP=x", "SMOLDER_SERVICE_HOST=x", "SMOLDER_METRICS_PORT=x",
+         "OUTPUT=x", "no equals sign");
+    assert_string_equal(logged, "");
+}
+
+static void a_program_hears_only_of_its_own_problems(void **state)
+{
+    (void)state;
+    const char *bad = "PYROSCOPE_TENANT_ID=a b";
+    assert_int_equal(load_in_program(STRINGS(bad)), SETTINGS_UNUSABLE);
+    assert_contains(logged, "; profiling is off");
+    assert_int_equal(load_in_program(STRINGS(bad, "SMOLDER_SIDECAR=/s", "SMOLDER_GRACE=x")),
+                     SETTINGS_GOOD);
+    assert_string_equal(logged, "");
+    load_in_program(STRINGS(bad, "SMOLDER_OUPUT=x", config_of("SMOLDER_ENABLED=no")));
+    assert_string_equal(logged, "");
+    assert_int_equal(load_in_program(STRINGS(bad, "SMOLDER_LOG=off")), SETTINGS_UNUSABLE);
+    assert_string_equal(logged, "");
+}
+
+static void the_gravest_problem_is_returned_and_all_are_logged(void **state)
+{
+    (void)state;
+    struct error problem;
+    log_capture();
+    const char *const *variables =
+        STRINGS("SMOLDER_SEED=x", "PYROSCOPE_TENANT_ID=a/b", "SMOLDER_GRACE=y");
+    settings_load(&loaded, (char *const *)variables, NULL, 0, &problem);
+    assert_contains(problem.message, "PYROSCOPE_TENANT_ID");
+    assert_int_equal(scratch_count(logged, "\n"), 3);
+}
+
+static void a_failed_override_changes_and_logs_nothing(void **state)
+{
+    (void)state;
+    LOAD("SMOLDER_SEED=1", "PYROSCOPE_LABELS=a=1");
+    const struct setting_override options[] = {{"SMOLDER_SEED", "2", NULL},
+                                               {"PYROSCOPE_LABELS", "b=2", NULL},
+                                               {"SMOLDER_CPU_HZ", "0", "cpu_hz"}};
+    struct error error;
+    assert_false(settings_override(&loaded, options, 3, &error));
+    assert_contains(error.message, "cpu_hz \"0\" is out of range");
+    assert_int_equal(loaded.seed, 1);
+    assert_string_equal(logged, "");
+    assert_true(settings_override(&loaded, options, 2, &error));
+    assert_int_equal(loaded.seed, 2);
+    assert_string_equal(shown("PYROSCOPE_LABELS"), "a=1,b=2");
+}
+
+static void children_get_the_programs_settings_and_no_secret(void **state)
+{
+    (void)state;
+    const char *file =
+        file_of("PYROSCOPE_AUTH_TOKEN=secret\nSMOLDER_TRACE=t.%p.fxt\nSMOLDER_DUMP_SIGNAL=USR2\n");
+    assert_int_equal(clearenv(), 0);
+    assert_int_equal(setenv("SMOLDER_CONFIG", file, 1), 0);
+    assert_int_equal(chdir("/dev"), 0);
+    const struct setting_override flags[] = {{"PYROSCOPE_LABELS", "a=' x,\"y\\'", NULL},
+                                             {"SMOLDER_SAMPLE_BYTES", "1025", NULL},
+                                             {"SMOLDER_PROFILES", "none", NULL},
+                                             {"SMOLDER_OUTPUT", "out", NULL}};
+    assert_int_equal(load_with((const char *const *)environ, flags, 4), SETTINGS_GOOD);
+    assert_true(settings_export(&loaded, NULL));
+
+    assert_int_equal(chdir("/"), 0);
+    assert_int_equal(load_in_program((const char *const *)environ), SETTINGS_GOOD);
+    assert_string_equal(loaded.labels[0].value, " x,\"y\\");
+    assert_int_equal(loaded.sample_bytes, 1025);
+    assert_int_equal(loaded.profiles, 0);
+    assert_string_equal(loaded.trace, "/dev/t.%p.fxt");
+    assert_string_equal(loaded.dump_file, "/dev/memory_profile");
+    assert_string_equal(loaded.auth_token, "");
+    assert_string_equal(loaded.output, "");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(flags_beat_the_environment_which_beats_the_file),
+        cmocka_unit_test(a_file_may_come_from_any_editor),
+        cmocka_unit_test(a_fault_in_the_file_names_its_line),
+        cmocka_unit_test(a_file_that_is_not_one_is_refused),
+        cmocka_unit_test(a_misspelt_name_gets_a_suggestion),
+        cmocka_unit_test(other_programs_names_are_not_misspellings),
+        cmocka_unit_test(a_program_hears_only_of_its_own_problems),
+        cmocka_unit_test(the_gravest_problem_is_returned_and_all_are_logged),
+        cmocka_unit_test(a_failed_override_changes_and_logs_nothing),
+        cmocka_unit_test(children_get_the_programs_settings_and_no_secret),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
