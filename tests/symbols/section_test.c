@@ -1,0 +1,76 @@
+/* Reading parts of a section far larger than any fixture's. */
+#include <zlib.h>
+
+#include "agent/symbols/section.h"
+#include "tests/support/test.h"
+
+enum { SIZE = 3 * 1000 * 1000, READ_MAX = 70 * 1000 };
+
+struct packed {
+    uint8_t *plain;
+    struct elf_file file;
+    Elf64_Shdr header;
+};
+
+static struct packed pack(void)
+{
+    uLongf packed_size = compressBound(SIZE);
+    Elf64_Chdr start = {.ch_type = ELFCOMPRESS_ZLIB, .ch_size = SIZE};
+    uint8_t *plain = malloc(SIZE), *memory = malloc(sizeof start + packed_size);
+    require(plain && memory, "out of memory");
+    uint64_t seed = 1;
+    for (size_t i = 0; i < SIZE; i++)
+        plain[i] = test_random(&seed) % 8;
+    memcpy(memory, &start, sizeof start);
+    assert_int_equal(compress2(memory + sizeof start, &packed_size, plain, SIZE, 1), Z_OK);
+    uint64_t size = sizeof start + packed_size;
+    return (struct packed){.plain = plain,
+                           .file = {.descriptor = -1, .memory = memory, .size = size},
+                           .header = {.sh_flags = SHF_COMPRESSED, .sh_size = size}};
+}
+
+static void a_compressed_section_is_read_in_any_order(void **state)
+{
+    (void)state;
+    struct packed packed = pack();
+    struct section section;
+    assert_true(section_open(&section, &packed.file, &packed.header));
+    uint64_t seed = 2;
+    for (int i = 0; i < 100; i++) {
+        size_t size = 1 + test_random(&seed) % READ_MAX;
+        size_t offset = i % 10 == 5 ? SIZE - size : test_random(&seed) % (SIZE - size);
+        assert_true(section_fill(&section, offset, size));
+        assert_memory_equal(section.bytes + offset, packed.plain + offset, size);
+        assert_in_range(section_bytes(&section), size, SIZE / 2);
+        if (i % 4 == 0)
+            section_shed(&section);
+    }
+    assert_false(section_fill(&section, SIZE, 1));
+    section_close(&section);
+    free(packed.plain);
+    free(packed.file.memory);
+}
+
+static void a_cut_stream_is_read_up_to_the_cut(void **state)
+{
+    (void)state;
+    struct packed packed = pack();
+    packed.header.sh_size /= 2;
+    struct section section;
+    assert_true(section_open(&section, &packed.file, &packed.header));
+    assert_false(section_fill(&section, SIZE - 1, 1));
+    assert_true(section_fill(&section, SIZE / 3, 1000));
+    assert_memory_equal(section.bytes + SIZE / 3, packed.plain + SIZE / 3, 1000);
+    section_close(&section);
+    free(packed.plain);
+    free(packed.file.memory);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_compressed_section_is_read_in_any_order),
+        cmocka_unit_test(a_cut_stream_is_read_up_to_the_cut),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
