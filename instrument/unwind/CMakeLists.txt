@@ -1,0 +1,7 @@
+# Headers only: linked in, libunwind would displace the program's C++ unwinder.
+pkg_check_modules(LIBUNWIND REQUIRED libunwind-generic)
+
+add_library(smolder_unwind STATIC image.c learn.c libunwind.c memory.c modules.c paths.c rules.c
+                                  stack.c unwind.c workspace.c x86_64.c)
+target_include_directories(smolder_unwind SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIRS})
+target_link_libraries(smolder_unwind PUBLIC smolder_system smolder_config)

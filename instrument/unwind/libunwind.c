@@ -1,0 +1,123 @@
+#include "instrument/unwind/libunwind.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "instrument/runtime/system.h"
+#include "instrument/unwind/memory.h"
+#include "instrument/unwind/x86_64.h"
+
+#define QUOTE(name) #name
+#define SYMBOL(name) QUOTE(name)
+
+/* Bound now, as binding later would enter the loader from a signal handler. */
+enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE };
+
+static void *open_beside_us(const char *subfolder, const char *name)
+{
+    Dl_info own;
+    if (!dladdr((void *)libunwind_load, &own) || !own.dli_fname)
+        return NULL;
+    const char *slash = strrchr(own.dli_fname, '/');
+    char path[PATH_MAX];
+    if (!slash || snprintf(path, sizeof path, "%.*s/%s%s", (int)(slash - own.dli_fname),
+                           own.dli_fname, subfolder, name) >= (int)sizeof path)
+        return NULL;
+    return dlopen(path, OPEN_FLAGS);
+}
+
+/* A container may have nothing but a volume with our library and those that it loads. */
+static void *open_library(struct error *error)
+{
+    void *handle = dlopen(MACHINE_LIBUNWIND, OPEN_FLAGS);
+    if (handle)
+        return handle;
+    error_set(error, "cannot load libunwind (%s); install it, or put it beside libsmolder.so",
+              dlerror());
+    static const char *const subfolders[] = {"smolder/", ""};
+    static const char *const needed[] = {"liblzma.so.5", "libz.so.1", "libunwind.so.8"};
+    for (size_t i = 0; !handle && i < sizeof subfolders / sizeof *subfolders; i++) {
+        /* The system's come first: the program may ask for the same name later. */
+        for (size_t j = 0; j < sizeof needed / sizeof *needed; j++)
+            if (!dlopen(needed[j], OPEN_FLAGS))
+                open_beside_us(subfolders[i], needed[j]);
+        handle = open_beside_us(subfolders[i], MACHINE_LIBUNWIND);
+    }
+    dlerror();
+    return handle;
+}
+
+/* Before 1.7, libunwind opens a pipe as it starts, to test addresses in its local mode. Closing
+ * that is not enough: a program that uses the same library would read and write whatever took the
+ * numbers. So we find the variable, a pair of -1 that turns into the two ends of one pipe, and
+ * set it back. libunwind then opens another if it ever needs one. */
+struct pipe_search {
+    uintptr_t inside; /* any address in the library */
+    int *pairs[32];
+    size_t count;
+};
+
+MEMORY_UNCHECKED static int find_unset_pairs(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    (void)size;
+    struct pipe_search *search = argument;
+    bool found = false;
+    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
+        uintptr_t start = info->dlpi_addr + at->p_vaddr;
+        if (at->p_type != PT_LOAD)
+            continue;
+        found |= search->inside - start < at->p_memsz;
+        if (!found || !(at->p_flags & PF_W))
+            continue;
+        for (int *pair = (int *)((start + 3) & -(uintptr_t)4);
+             (uintptr_t)(pair + 2) <= start + at->p_filesz; pair++)
+            if (pair[0] == -1 && pair[1] == -1 &&
+                search->count < sizeof search->pairs / sizeof *search->pairs)
+                search->pairs[search->count++] = pair;
+    }
+    return found;
+}
+
+static void close_new_pipe(const struct pipe_search *search)
+{
+    for (size_t i = 0; i < search->count; i++) {
+        int *pair = search->pairs[i], reading = pair[0], writing = pair[1];
+        struct stat first = {0}, second = {0};
+        if (reading == writing || system_call(SYS_fstat, reading, &first) != 0 ||
+            system_call(SYS_fstat, writing, &second) != 0 || !S_ISFIFO(first.st_mode) ||
+            first.st_ino != second.st_ino)
+            continue;
+        pair[0] = pair[1] = -1;
+        system_call(SYS_close, reading);
+        system_call(SYS_close, writing);
+    }
+}
+
+bool libunwind_load(struct libunwind *library, unw_accessors_t *accessors, struct error *error)
+{
+    void *handle = open_library(error);
+    if (!handle)
+        return false;
+    __typeof__(unw_create_addr_space) *create = dlsym(handle, SYMBOL(unw_create_addr_space));
+    __typeof__(unw_get_accessors) *initialise = dlsym(handle, SYMBOL(unw_get_accessors));
+    library->init_remote = dlsym(handle, SYMBOL(unw_init_remote));
+    library->step = dlsym(handle, SYMBOL(unw_step));
+    library->get_reg = dlsym(handle, SYMBOL(unw_get_reg));
+    library->search_table = dlsym(handle, SYMBOL(UNW_OBJ(dwarf_search_unwind_table)));
+    if (!create || !initialise || !library->init_remote || !library->step || !library->get_reg ||
+        !library->search_table)
+        return error_set(error, "%s lacks the remote unwinding functions", MACHINE_LIBUNWIND);
+
+    struct pipe_search search = {.inside = (uintptr_t)create};
+    dl_iterate_phdr(find_unset_pairs, &search);
+    /* A new address space caches nothing, so nothing in it outlives a module. */
+    library->space = create(accessors, 0);
+    if (library->space)
+        initialise(library->space);
+    close_new_pipe(&search);
+    return library->space || error_set(error, "out of memory while starting libunwind");
+}

@@ -1,0 +1,67 @@
+#include "instrument/unwind/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include "instrument/runtime/system.h"
+
+/* The kernel reads the new mask before it rejects the operation. It would not read a null one. */
+bool memory_is_readable(uintptr_t address)
+{
+    return address >= SYSTEM_PAGE &&
+           system_call(SYS_rt_sigprocmask, -1, address & -(uintptr_t)8, NULL, 8) == -EINVAL;
+}
+
+static bool copy_by_kernel(void *to, uintptr_t from, size_t size)
+{
+    struct iovec local = {to, size}, remote = {(void *)from, size};
+    long copied =
+        system_call(SYS_process_vm_readv, system_call(SYS_gettid), &local, 1, &remote, 1, 0);
+    if (copied == -EPERM || copied == -ENOSYS || copied == -EACCES) {
+        long file = system_call(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_CLOEXEC);
+        if (file < 0)
+            return false;
+        copied = system_call(SYS_pread64, file, to, size, from);
+        system_call(SYS_close, file);
+    }
+    return copied == (long)size;
+}
+
+MEMORY_UNCHECKED bool memory_copy(enum memory_kind kind, void *to, uintptr_t from, size_t size)
+{
+    if (from + size < from)
+        return false;
+    if (kind == MEMORY_FLEETING)
+        return copy_by_kernel(to, from, size);
+    for (uintptr_t at = from; at < from + size; at = (at | (SYSTEM_PAGE - 1)) + 1)
+        if (!memory_is_readable(at))
+            return false;
+    /* Volatile, or this becomes a call to memcpy, which a sanitizer in the program would check. */
+    typedef uint64_t __attribute__((aligned(1), may_alias)) any_word;
+    size_t done = 0;
+    for (; done + 8 <= size; done += 8)
+        *(any_word *)((char *)to + done) = *(const volatile any_word *)(from + done);
+    for (; done < size; done++)
+        ((char *)to)[done] = *(const volatile char *)(from + done);
+    return true;
+}
+
+bool memory_copy_text(enum memory_kind kind, char *to, uintptr_t from, size_t capacity)
+{
+    size_t done = 0;
+    while (done < capacity - 1) {
+        size_t part = SYSTEM_PAGE - (from + done) % SYSTEM_PAGE;
+        if (part > capacity - 1 - done)
+            part = capacity - 1 - done;
+        if (!memory_copy(kind, to + done, from + done, part)) {
+            to[0] = '\0';
+            return false;
+        }
+        for (size_t end = done + part; done < end; done++)
+            if (!to[done]) // NOLINT(clang-analyzer-core.uninitialized.Branch): the kernel wrote it
+                return true;
+    }
+    to[done] = '\0';
+    return true;
+}

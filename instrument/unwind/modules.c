@@ -1,0 +1,355 @@
+#include "instrument/unwind/modules.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "instrument/runtime/system.h"
+#include "instrument/unwind/paths.h"
+#include "instrument/unwind/unwind.h"
+#include "instrument/unwind/workspace.h"
+
+enum { MAX_PERMANENT = 256, INDEX_SIZE = 2 * FRAME_MAX_MODULES };
+/* How much of its unwind tables and of its name stands in for a file's missing build id. */
+enum { TABLE_SAMPLE = 512, NAME_SAMPLE = 256 };
+
+struct permanent {
+    uintptr_t start, size, bias, headers;
+    const char *name;
+    uint16_t header_count;
+    bool is_program, is_ours;
+    _Atomic uint32_t number; /* 0 until a walk meets it */
+};
+
+/* Recognises a file that dlopen has loaded, wherever it lies. */
+struct identity {
+    uint64_t shape, fingerprint;
+    uint32_t build_id_at, build_id_size; /* in the first page; the size is 0 if it is not there */
+    uintptr_t start;                     /* the mapping's start, as an ELF address */
+};
+
+static struct {
+    struct permanent permanent[MAX_PERMANENT]; /* by address */
+    _Atomic uint16_t by_shape[INDEX_SIZE];     /* open addressing; numbers are only ever added */
+    struct identity identities[FRAME_MAX_MODULES];
+    struct module_description descriptions[FRAME_MAX_MODULES];
+} * table;
+static size_t permanent_count;
+/* This, a permanent's number and by_shape are stored with release once the module is described,
+ * and loaded with acquire. */
+static _Atomic uint32_t module_count = 1;
+
+uint32_t unwind_module_count(void)
+{
+    return atomic_load_explicit(&module_count, memory_order_acquire);
+}
+
+const struct module_description *unwind_module(uint32_t number)
+{
+    return number && number < unwind_module_count() ? &table->descriptions[number] : NULL;
+}
+
+struct census {
+    size_t seen;
+    bool past_loader;
+};
+
+/* The loader's list starts with what it loaded for the program, itself among them, and dlopen
+ * appends. Nothing marks the border, so all that follows the loader counts as unloadable. */
+static int add_permanent(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    (void)size;
+    struct census *census = argument;
+    bool is_program = census->seen++ == 0, past_loader = census->past_loader;
+    census->past_loader |= info->dlpi_addr == _r_debug.r_ldbase;
+
+    struct image image;
+    struct module_description code;
+    if (!image_from_headers(&image, MEMORY_STEADY, (uintptr_t)info->dlpi_phdr, info->dlpi_phnum,
+                            info->dlpi_addr))
+        return 0;
+    image_find_code(&image, &code);
+    struct permanent module = {
+        .start = image.bias + code.code_start,
+        .size = code.code_end - code.code_start,
+        .bias = image.bias,
+        .headers = (uintptr_t)info->dlpi_phdr,
+        .name = info->dlpi_name,
+        .header_count = info->dlpi_phnum,
+        .is_program = is_program && !info->dlpi_name[0],
+    };
+    module.is_ours = !module.is_program && (uintptr_t)add_permanent - module.start < module.size;
+    if (module.is_program)
+        paths_prepare(module.start);
+    if (!module.size || (!module.is_ours && (past_loader || permanent_count >= MAX_PERMANENT - 1)))
+        return 0;
+    size_t place = permanent_count++;
+    for (; place && table->permanent[place - 1].start > module.start; place--)
+        table->permanent[place] = table->permanent[place - 1];
+    table->permanent[place] = module;
+    return 0;
+}
+
+bool modules_prepare(void)
+{
+    if (table)
+        return true;
+    table = system_map(sizeof *table);
+    if (table)
+        dl_iterate_phdr(add_permanent, &(struct census){0});
+    return table;
+}
+
+static struct permanent *find_permanent(uintptr_t address)
+{
+    struct permanent *first = table->permanent;
+    for (size_t count = permanent_count; count > 1; count -= count / 2)
+        if (first[count / 2].start <= address)
+            first += count / 2;
+    return address - first->start < first->size ? first : NULL;
+}
+
+/* The next free description, emptied, or NULL. It counts once publish is called. */
+static struct module_description *draft(void)
+{
+    uint32_t number = unwind_module_count();
+    if (number == FRAME_MAX_MODULES)
+        return NULL;
+    table->descriptions[number] = (struct module_description){0};
+    return &table->descriptions[number];
+}
+
+static uint32_t publish(void)
+{
+    return atomic_fetch_add_explicit(&module_count, 1, memory_order_release);
+}
+
+static void describe_permanent(void *argument)
+{
+    struct permanent *module = argument;
+    struct module_description *description = draft();
+    struct image image;
+    if (atomic_load_explicit(&module->number, memory_order_acquire) || !description ||
+        !image_from_headers(&image, MEMORY_STEADY, module->headers, module->header_count,
+                            module->bias))
+        return;
+    image_find_code(&image, description);
+    image_find_build_id(&image, MEMORY_STEADY, description);
+    if (module->is_program)
+        paths_describe_program(description);
+    else
+        paths_describe_library(description, module->name, module->start, true);
+    atomic_store_explicit(&module->number, publish(), memory_order_release);
+}
+
+/* Something that the loader has mapped, as one walk sees it. */
+struct sighting {
+    uintptr_t start, end, unwind_table, link_map;
+    enum memory_kind memory;
+    uint32_t number;
+};
+
+static bool sight(uintptr_t address, enum memory_kind memory, struct sighting *sighting)
+{
+    struct dl_find_object object;
+    if (_dl_find_object((void *)address, &object) != 0)
+        return false;
+    *sighting = (struct sighting){.start = (uintptr_t)object.dlfo_map_start,
+                                  .end = (uintptr_t)object.dlfo_map_end,
+                                  .unwind_table = (uintptr_t)object.dlfo_eh_frame,
+                                  .link_map = (uintptr_t)object.dlfo_link_map,
+                                  .memory = memory};
+    return true;
+}
+
+static uint64_t shape_of(const struct sighting *sighting)
+{
+    uint64_t table_offset = sighting->unwind_table ? sighting->unwind_table - sighting->start : 0;
+    return system_mix((sighting->end - sighting->start) << 32 ^ table_offset);
+}
+
+static uint64_t hash_step(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15u;
+    return hash ^ hash >> 32;
+}
+
+/* A module with a frame on the calling thread's stack stays loaded, and is read in place. */
+static uint64_t hash_bytes(enum memory_kind memory, uintptr_t address, size_t size)
+{
+    uint64_t hash = 1, copy[8] = {0};
+    for (size_t done = 0; done < size; done += 8) {
+        size_t left = size - done;
+        if (memory == MEMORY_FLEETING && done % sizeof copy == 0 &&
+            !memory_copy(memory, copy, address + done, left < sizeof copy ? left : sizeof copy))
+            return 0;
+        uint64_t word =
+            memory == MEMORY_FLEETING ? copy[done % sizeof copy / 8] : memory_word(address + done);
+        hash = hash_step(hash, left < 8 ? word << (64 - 8 * left) : word);
+    }
+    return hash;
+}
+
+static uintptr_t name_of(const struct sighting *sighting)
+{
+    uintptr_t field = sighting->link_map + offsetof(struct link_map, l_name), name = 0;
+    if (sighting->memory == MEMORY_STEADY)
+        return memory_word(field);
+    memory_copy(sighting->memory, &name, field, sizeof name);
+    return name;
+}
+
+__attribute__((noinline)) static uint64_t
+fingerprint_without_build_id(const struct sighting *sighting)
+{
+    uint64_t hash = 0;
+    if (sighting->unwind_table) {
+        size_t in_page = (SYSTEM_PAGE - sighting->unwind_table % SYSTEM_PAGE) & ~(size_t)7;
+        hash = hash_bytes(sighting->memory, sighting->unwind_table,
+                          in_page < TABLE_SAMPLE ? in_page : TABLE_SAMPLE);
+    }
+    char copy[NAME_SAMPLE];
+    const char *name = (const char *)name_of(sighting);
+    if (sighting->memory == MEMORY_FLEETING) {
+        memory_copy_text(sighting->memory, copy, (uintptr_t)name, sizeof copy);
+        name = copy;
+    }
+    uint64_t name_hash = 0;
+    for (size_t i = 0; i < NAME_SAMPLE - 1 && name[i]; i++)
+        name_hash = name_hash * 33 + (uint8_t)name[i];
+    return hash_step(hash, name_hash);
+}
+
+static uint64_t fingerprint_of(const struct sighting *sighting, const struct identity *identity)
+{
+    if (!identity->build_id_size)
+        return fingerprint_without_build_id(sighting);
+    return hash_bytes(sighting->memory, sighting->start + identity->build_id_at,
+                      identity->build_id_size);
+}
+
+/* Sets the sighting's number, or else returns the free place for one. */
+static _Atomic uint16_t *recognise(struct sighting *sighting)
+{
+    uint64_t shape = shape_of(sighting);
+    for (uint64_t place = shape;; place++) {
+        _Atomic uint16_t *slot = &table->by_shape[place % INDEX_SIZE];
+        sighting->number = atomic_load_explicit(slot, memory_order_acquire);
+        const struct identity *known = &table->identities[sighting->number];
+        if (!sighting->number ||
+            (known->shape == shape && known->fingerprint == fingerprint_of(sighting, known)))
+            return slot;
+    }
+}
+
+static void describe_loaded(void *argument)
+{
+    struct sighting *sighting = argument;
+    _Atomic uint16_t *slot = recognise(sighting);
+    struct module_description *description = draft();
+    struct image image;
+    char name[sizeof description->path];
+    if (sighting->number || !description ||
+        !image_from_start(&image, sighting->memory, sighting->start) ||
+        !memory_copy_text(sighting->memory, name, name_of(sighting), sizeof name))
+        return;
+    image_find_code(&image, description);
+    uintptr_t id_at = image_find_build_id(&image, sighting->memory, description) - sighting->start;
+    paths_describe_library(description, name, image.bias + description->code_start, false);
+
+    struct identity identity = {.shape = shape_of(sighting), .start = sighting->start - image.bias};
+    /* Only the first page is sure to be readable in another file of the same shape. */
+    if (id_at <= SYSTEM_PAGE - sizeof description->build_id) {
+        identity.build_id_at = (uint32_t)id_at;
+        identity.build_id_size = description->build_id_size;
+    }
+    identity.fingerprint = fingerprint_of(sighting, &identity);
+
+    /* Drop the description if another module took this one's place while we read. */
+    struct sighting now;
+    if (!sight(sighting->start, sighting->memory, &now) || now.start != sighting->start ||
+        shape_of(&now) != identity.shape || now.link_map != sighting->link_map ||
+        (identity.build_id_size &&
+         identity.fingerprint !=
+             hash_bytes(MEMORY_STEADY, (uintptr_t)description->build_id, identity.build_id_size)))
+        return;
+    table->identities[unwind_module_count()] = identity;
+    sighting->number = publish();
+    atomic_store_explicit(slot, (uint16_t)sighting->number, memory_order_release);
+}
+
+static struct span span_of(const struct sighting *sighting)
+{
+    const struct module_description *description = &table->descriptions[sighting->number];
+    uintptr_t bias = sighting->start - table->identities[sighting->number].start;
+    return (struct span){.start = bias + description->code_start,
+                         .size = description->code_end - description->code_start,
+                         .to_frame = frame_make(sighting->number, 0) - bias};
+}
+
+static bool is_permanent(const struct sighting *sighting)
+{
+    for (size_t i = 0; i < permanent_count; i++)
+        if (table->permanent[i].start - sighting->start < sighting->end - sighting->start)
+            return true;
+    return sighting->link_map == (uintptr_t)_r_debug.r_map;
+}
+
+__attribute__((noinline)) static enum modules_result
+find_loaded(uintptr_t address, enum memory_kind memory, struct span *span)
+{
+    struct sighting sighting;
+    if (!sight(address, memory, &sighting))
+        return MODULES_NONE;
+    recognise(&sighting);
+    if (unlikely(!sighting.number)) {
+        if (is_permanent(&sighting)) /* then the address is in its data */
+            return MODULES_NONE;
+        if (unwind_module_count() < FRAME_MAX_MODULES)
+            workspace_run(describe_loaded, &sighting);
+    }
+    if (!sighting.number)
+        return MODULES_UNAVAILABLE;
+    *span = span_of(&sighting);
+    return address - span->start < span->size ? MODULES_FOUND : MODULES_NONE;
+}
+
+enum modules_result modules_find(uintptr_t address, enum memory_kind memory, struct span *span)
+{
+    struct permanent *module = find_permanent(address);
+    if (!module)
+        return find_loaded(address, memory, span);
+    uint32_t number = atomic_load_explicit(&module->number, memory_order_acquire);
+    if (unlikely(!number)) {
+        workspace_run(describe_permanent, module);
+        number = atomic_load_explicit(&module->number, memory_order_acquire);
+        if (!number)
+            return MODULES_UNAVAILABLE;
+    }
+    *span = (struct span){.start = module->start,
+                          .size = module->size,
+                          .to_frame = frame_make(number, 0) - module->bias,
+                          .is_permanent = true,
+                          .is_ours = module->is_ours};
+    return MODULES_FOUND;
+}
+
+bool modules_read_image(const struct span *span, enum memory_kind memory, struct image *image)
+{
+    const struct permanent *module = find_permanent(span->start);
+    if (module)
+        return image_from_headers(image, memory, module->headers, module->header_count,
+                                  module->bias);
+    struct sighting sighting;
+    return sight(span->start, memory, &sighting) && image_from_start(image, memory, sighting.start);
+}
+
+bool modules_still_holds(const struct span *span, enum memory_kind memory)
+{
+    struct sighting sighting;
+    if (span->is_permanent)
+        return true;
+    if (!sight(span->start, memory, &sighting))
+        return false;
+    recognise(&sighting);
+    return sighting.number && span_of(&sighting).to_frame == span->to_frame;
+}

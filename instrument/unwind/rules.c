@@ -1,0 +1,86 @@
+#include "instrument/unwind/rules.h"
+
+#include <string.h>
+
+#include "instrument/unwind/x86_64.h"
+
+struct rules *rules;
+static int32_t general_count;
+
+bool rules_prepare(void)
+{
+    if (!rules)
+        rules = system_map(sizeof *rules);
+    return rules;
+}
+
+/* A full set gives up an interrupted instruction, which is seldom seen twice, before a call. */
+static struct rules_entry *choose_entry(struct rules_entry *set)
+{
+    static uint64_t evictions;
+    unsigned first = (unsigned)system_mix(++evictions);
+    struct rules_entry *chosen = &set[first % RULES_WAYS];
+    for (unsigned way = 0; way < RULES_WAYS; way++)
+        if (!atomic_load_explicit(&set[way].rule, memory_order_relaxed))
+            return &set[way];
+    for (unsigned turn = 0; turn < RULES_WAYS; turn++) {
+        struct rules_entry *entry = &set[(first + turn) % RULES_WAYS];
+        union rule_bits old = {.bits = atomic_load_explicit(&entry->rule, memory_order_relaxed)};
+        if (!old.rule.ends_call)
+            chosen = entry;
+    }
+    return chosen;
+}
+
+void rules_add(uint64_t frame, struct rule rule)
+{
+    struct rules_entry *entry = choose_entry(rules_set(rules, frame));
+    uint64_t bits = (union rule_bits){.rule = rule}.bits;
+    atomic_store_explicit(&entry->rule, bits, memory_order_release);
+    atomic_store_explicit(&entry->seal, rules_seal(frame, bits), memory_order_relaxed);
+}
+
+/* How many words below the caller's sp a register was saved: 0 if it is unchanged, -1 if neither.
+ */
+static int slot_of(const struct formula *saved, unsigned number, const struct formula *sp)
+{
+    if (saved->base == number && !saved->loads && !saved->offsets[0])
+        return 0;
+    int64_t below = (int64_t)sp->offsets[0] - saved->offsets[0];
+    bool fits = saved->base == sp->base && saved->loads == 1 && !saved->offsets[1] && below > 0 &&
+                below % 8 == 0 && below / 8 <= RULE_MAX_SLOT;
+    return fits ? (int)(below / 8) : -1;
+}
+
+static bool is_from_context(const struct formula *formula, unsigned number)
+{
+    return formula->base == MACHINE_SP && formula->loads == 1 &&
+           formula->offsets[0] == (int32_t)machine_context_offset(number);
+}
+
+struct rule rules_condense(const struct general_rule *general)
+{
+    const struct formula *sp = &general->sp;
+    if (sp->base == FORMULA_UNKNOWN || general->pc.base == FORMULA_UNKNOWN)
+        return (struct rule){.kind = RULE_UNUSABLE};
+    if (is_from_context(sp, MACHINE_SP) && is_from_context(&general->pc, MACHINE_PC))
+        return (struct rule){.kind = RULE_SIGNAL};
+
+    int bp_slot = slot_of(&general->bp, MACHINE_BP, sp);
+    int bx_slot = slot_of(&general->bx, MACHINE_BX, sp);
+    if ((sp->base == MACHINE_SP || sp->base == MACHINE_BP) && !sp->loads && bp_slot >= 0 &&
+        bx_slot >= 0 && slot_of(&general->pc, MACHINE_PC, sp) == 1)
+        return (struct rule){.kind = sp->base == MACHINE_SP ? RULE_FROM_SP : RULE_FROM_BP,
+                             .bp_slot = (uint8_t)bp_slot,
+                             .bx_slot = (uint8_t)bx_slot,
+                             .offset = sp->offsets[0]};
+
+    int32_t number = 0;
+    while (number < general_count && memcmp(&rules->general[number], general, sizeof *general) != 0)
+        number++;
+    if (number == RULES_MAX_GENERAL)
+        return (struct rule){.kind = RULE_UNUSABLE};
+    if (number == general_count)
+        rules->general[general_count++] = *general;
+    return (struct rule){.kind = RULE_GENERAL, .offset = number};
+}

@@ -1,0 +1,94 @@
+/* How to get from a frame to its caller, and the cache of such rules. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "instrument/runtime/system.h"
+
+enum rule_kind {
+    RULE_MISSING,
+    /* The caller's sp is our sp or bp plus `offset`, and the return address lies just below it. */
+    RULE_FROM_SP,
+    RULE_FROM_BP,
+    RULE_GENERAL,  /* `offset` is the number of a struct general_rule */
+    RULE_SIGNAL,   /* a signal trampoline */
+    RULE_NO_ENTRY, /* not in the tables; `offset` is machine_code's frame_size */
+    RULE_ROOT,
+    RULE_FIBER_ROOT,
+    RULE_UNUSABLE,
+};
+
+enum { RULE_MAX_SLOT = 16 };
+
+struct rule {
+    uint8_t kind;
+    uint8_t ends_call;
+    uint8_t bp_slot, bx_slot; /* saved this many words below the caller's sp; 0: unchanged */
+    int32_t offset;
+};
+
+/* A register plus offsets[0]; then, `loads` times, the word at that address plus the next offset.
+ */
+enum { FORMULA_MAX_LOADS = 2, FORMULA_UNKNOWN = 0xff };
+struct formula {
+    uint16_t base, loads;
+    int32_t offsets[FORMULA_MAX_LOADS + 1];
+};
+
+struct general_rule {
+    struct formula pc, sp, bp, bx;
+};
+
+enum { RULES_WAYS = 4, RULES_SET_BITS = 13, RULES_MAX_GENERAL = 2048 };
+
+/* `seal` ties the rule to its frame, so a reader that sees half of an update finds no match, and
+ * both words can be relaxed. */
+struct rules_entry {
+    _Atomic uint64_t seal, rule;
+};
+
+struct rules {
+    struct rules_entry sets[1 << RULES_SET_BITS][RULES_WAYS];
+    struct general_rule general[RULES_MAX_GENERAL];
+};
+extern HIDDEN struct rules *rules;
+
+union rule_bits {
+    struct rule rule;
+    uint64_t bits;
+};
+
+static inline uint64_t rules_seal(uint64_t frame, uint64_t bits)
+{
+    return frame ^ bits * 0x9e3779b97f4a7c15u;
+}
+
+/* Neighbouring code shares pages of the cache, so a small program touches few. */
+static inline struct rules_entry *rules_set(struct rules *cache, uint64_t frame)
+{
+    return cache->sets[((frame >> 3) ^ (frame >> 16)) & ((1 << RULES_SET_BITS) - 1)];
+}
+
+/* Frames name a file's contents, not a place in memory, so a rule never goes stale.
+ * Context: anywhere; lock-free. */
+static inline struct rule rules_find(struct rules *cache, uint64_t frame)
+{
+    struct rules_entry *set = rules_set(cache, frame);
+    for (int way = 0; way < RULES_WAYS; way++) {
+        /* Acquire pairs with the store in rules_add, which may publish a general rule. */
+        uint64_t bits = atomic_load_explicit(&set[way].rule, memory_order_acquire);
+        if (likely(atomic_load_explicit(&set[way].seal, memory_order_relaxed) ==
+                   rules_seal(frame, bits)))
+            return (union rule_bits){.bits = bits}.rule;
+    }
+    return (struct rule){.kind = RULE_MISSING};
+}
+
+/* Context: start-up. */
+bool rules_prepare(void);
+/* Context: the workspace. */
+void rules_add(uint64_t frame, struct rule rule);
+/* The shortest rule that means the same. Context: the workspace. */
+struct rule rules_condense(const struct general_rule *general);

@@ -1,0 +1,308 @@
+#include "instrument/unwind/unwind.h"
+
+#include "instrument/unwind/learn.h"
+#include "instrument/unwind/stack.h"
+#include "instrument/unwind/workspace.h"
+#include "instrument/unwind/x86_64.h"
+
+enum {
+    /* Steps that may move down the stack. All others move up, so a walk always ends. */
+    MAX_LEAPS = 256,
+    /* Steps by frame pointer, which may show no frame. */
+    MAX_LINKS = 1 << 14,
+    /* A frame pointer further than this above sp is taken for some other value. */
+    MAX_LINKED_FRAME = 256 << 10,
+};
+
+enum progress { ONWARD, AT_ROOT, LOST, FULL };
+
+struct walk {
+    struct registers at;
+    uintptr_t context; /* if the frame was interrupted: its ucontext_t, with every register */
+    bool is_exact;     /* pc is the next instruction, not a return address */
+    bool is_linked;    /* reached by a frame pointer, so not yet to be trusted */
+    enum memory_kind memory;
+    unsigned leaps, links;
+    uintptr_t first_sp; /* where the walk entered the stack that it is on */
+    struct stack stack;
+    struct span span, other_span; /* stacks tend to alternate between two modules */
+    uint64_t *first, *next, *end;
+};
+
+/* Release in unwind_prepare pairs with acquire in walk_stack. */
+static atomic_bool prepared;
+
+bool unwind_prepare(struct error *error)
+{
+    if (atomic_load_explicit(&prepared, memory_order_acquire))
+        return true;
+    if (!workspace_prepare() || !rules_prepare() || !modules_prepare())
+        return error_set(error, "out of memory for the unwinder's tables");
+    if (!learn_prepare(error))
+        return false;
+    atomic_store_explicit(&prepared, true, memory_order_release);
+    return true;
+}
+
+static enum modules_result enter_module(struct walk *walk, uintptr_t address)
+{
+    if (address - walk->span.start < walk->span.size)
+        return MODULES_FOUND;
+    struct span left = walk->span;
+    enum modules_result result = MODULES_FOUND;
+    if (address - walk->other_span.start < walk->other_span.size)
+        walk->span = walk->other_span;
+    else
+        result = modules_find(address, walk->memory, &walk->span);
+    walk->other_span = left;
+    return result;
+}
+
+/* The warm path: takes every step that has a cached, simple rule and stays within the readable
+ * part of the stack. It leaves the first that does not to step_carefully. */
+MEMORY_UNCHECKED static void step_quickly(struct walk *walk)
+{
+    struct rules *cache = rules;
+    uintptr_t address = walk->at.pc - 1, sp = walk->at.sp, bp = walk->at.bp, bx = walk->at.bx;
+    uint64_t *next = walk->next;
+    const uintptr_t shift = walk->stack.shift;
+    for (;;) {
+        if (unlikely(address - walk->span.start >= walk->span.size) &&
+            enter_module(walk, address) != MODULES_FOUND)
+            break;
+        uint64_t frame = address + walk->span.to_frame;
+        struct rule rule = rules_find(cache, frame);
+        if (unlikely(rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_BP))
+            break;
+        uintptr_t caller_sp = (rule.kind == RULE_FROM_BP ? bp : sp) + (intptr_t)rule.offset;
+        /* The two slots together are at least as deep as either. */
+        uintptr_t depth = 8 * (uintptr_t)(rule.bp_slot | rule.bx_slot | 1);
+        if (unlikely(caller_sp <= sp || caller_sp > walk->stack.high ||
+                     caller_sp < walk->stack.low + depth || next == walk->end))
+            break;
+        uintptr_t top = caller_sp + shift, return_address = memory_word(top - 8);
+        if (unlikely(!return_address))
+            break;
+        *next = frame;
+        next += !walk->span.is_ours;
+        if (rule.bp_slot)
+            bp = memory_word(top - 8 * (uintptr_t)rule.bp_slot);
+        if (rule.bx_slot)
+            bx = memory_word(top - 8 * (uintptr_t)rule.bx_slot);
+        sp = caller_sp;
+        address = return_address - 1;
+    }
+    walk->at = (struct registers){.pc = address + 1, .sp = sp, .bp = bp, .bx = bx};
+    walk->next = next;
+}
+
+static enum progress move_to(struct walk *walk, struct registers caller)
+{
+    if (caller.sp <= walk->at.sp && ++walk->leaps > MAX_LEAPS)
+        return LOST;
+    walk->at = caller;
+    walk->context = 0;
+    walk->is_exact = walk->is_linked = false;
+    return caller.pc ? ONWARD : LOST;
+}
+
+static enum progress step_simply(struct walk *walk, struct rule rule)
+{
+    struct registers caller = walk->at;
+    struct stack *stack = &walk->stack;
+    caller.sp = (rule.kind == RULE_FROM_BP ? caller.bp : caller.sp) + (intptr_t)rule.offset;
+    if (caller.sp <= walk->at.sp ||
+        (rule.bp_slot && !stack_read(stack, caller.sp - 8 * (uintptr_t)rule.bp_slot, &caller.bp)) ||
+        (rule.bx_slot && !stack_read(stack, caller.sp - 8 * (uintptr_t)rule.bx_slot, &caller.bx)) ||
+        !stack_read(stack, caller.sp - 8, &caller.pc))
+        return LOST;
+    /* Some fiber libraries start a stack with a null return address. */
+    if (!caller.pc && rule.kind == RULE_FROM_SP && !walk->links && walk->memory == MEMORY_STEADY)
+        return AT_ROOT;
+    return move_to(walk, caller);
+}
+
+static uintptr_t read_context(struct walk *walk, uintptr_t context, unsigned number)
+{
+    uintptr_t value = 0;
+    stack_read(&walk->stack, context + machine_context_offset(number), &value);
+    return value;
+}
+
+/* 0 if the value cannot be known. */
+static uintptr_t evaluate(struct walk *walk, const struct formula *formula)
+{
+    uintptr_t value = 0;
+    if (formula->base == MACHINE_SP)
+        value = walk->at.sp;
+    else if (formula->base == MACHINE_BP)
+        value = walk->at.bp;
+    else if (formula->base == MACHINE_BX)
+        value = walk->at.bx;
+    else if (formula->base < MACHINE_REGISTERS && walk->context)
+        value = read_context(walk, walk->context, formula->base);
+    for (unsigned i = 0; value; i++) {
+        value += (intptr_t)formula->offsets[i];
+        if (i == formula->loads)
+            break;
+        if (!stack_read(&walk->stack, value, &value))
+            return 0;
+    }
+    return value;
+}
+
+static enum progress step_generally(struct walk *walk, const struct general_rule *rule)
+{
+    struct registers caller = {evaluate(walk, &rule->pc), evaluate(walk, &rule->sp),
+                               evaluate(walk, &rule->bp), evaluate(walk, &rule->bx)};
+    return caller.sp ? move_to(walk, caller) : LOST;
+}
+
+static enum progress step_over_signal(struct walk *walk)
+{
+    uintptr_t context = walk->at.sp;
+    struct registers interrupted = {
+        read_context(walk, context, MACHINE_PC), read_context(walk, context, MACHINE_SP),
+        read_context(walk, context, MACHINE_BP), read_context(walk, context, MACHINE_BX)};
+    enum progress progress = move_to(walk, interrupted);
+    walk->context = context;
+    walk->is_exact = true;
+    /* The handler may have had a stack of its own, and the kernel's frame is a few pages at most.
+     */
+    if (interrupted.sp - context > 4 * SYSTEM_PAGE)
+        walk->first_sp = interrupted.sp;
+    return progress;
+}
+
+static enum progress step_by_frame_pointer(struct walk *walk)
+{
+    uintptr_t link = walk->at.bp;
+    struct registers caller = {.sp = link + 16};
+    if (link - walk->at.sp > MAX_LINKED_FRAME || ++walk->links > MAX_LINKS ||
+        !stack_read(&walk->stack, link, &caller.bp) ||
+        !stack_read(&walk->stack, link + 8, &caller.pc))
+        return LOST;
+    enum progress progress = move_to(walk, caller);
+    walk->is_linked = true;
+    return progress;
+}
+
+static enum progress reach_root(struct walk *walk)
+{
+    if (walk->memory == MEMORY_STEADY)
+        stack_reached_root(walk->first_sp, walk->at.pc, walk->at.sp);
+    return AT_ROOT;
+}
+
+static enum progress step_without_entry(struct walk *walk, struct rule rule)
+{
+    if (stack_is_at_entry(walk->at.sp)) /* the loader's entry point, running constructors */
+        return reach_root(walk);
+    if (!walk->is_exact || !rule.offset)
+        return step_by_frame_pointer(walk);
+    enum progress progress =
+        step_simply(walk, (struct rule){.kind = RULE_FROM_SP, .offset = rule.offset});
+    walk->is_linked = true;
+    return progress == ONWARD ? ONWARD : LOST;
+}
+
+static bool show(struct walk *walk, uint64_t frame)
+{
+    if (walk->next == walk->end)
+        return false;
+    *walk->next++ = frame;
+    return true;
+}
+
+static enum progress step_outside_modules(struct walk *walk)
+{
+    bool in_run = walk->next > walk->first && walk->next[-1] == FRAME_NO_UNWIND_DATA;
+    return in_run || show(walk, FRAME_NO_UNWIND_DATA) ? step_by_frame_pointer(walk) : FULL;
+}
+
+static enum progress step_carefully(struct walk *walk)
+{
+    uintptr_t address = walk->at.pc - !walk->is_exact;
+    enum modules_result found = enter_module(walk, address);
+    if (found != MODULES_FOUND)
+        return found == MODULES_NONE ? step_outside_modules(walk) : LOST;
+    uint64_t frame = address + walk->span.to_frame;
+    struct rule rule = rules_find(rules, frame);
+    if (rule.kind == RULE_MISSING)
+        rule = learn_rule(address, &walk->span, walk->memory);
+
+    /* Compiled code is returned to only after a call. Interpreters make up return addresses. */
+    if (walk->is_linked && !rule.ends_call && rule.kind != RULE_NO_ENTRY &&
+        rule.kind != RULE_SIGNAL && rule.kind != RULE_FIBER_ROOT)
+        return LOST;
+    /* Nothing called from these two, and the byte before them is another function's. */
+    if (!walk->is_exact && (rule.kind == RULE_SIGNAL || rule.kind == RULE_FIBER_ROOT))
+        frame++;
+    if (!walk->span.is_ours && !show(walk, frame))
+        return FULL;
+
+    switch (rule.kind) {
+    case RULE_FROM_SP:
+    case RULE_FROM_BP:
+        return step_simply(walk, rule);
+    case RULE_GENERAL:
+        return step_generally(walk, &rules->general[rule.offset]);
+    case RULE_SIGNAL:
+        return step_over_signal(walk);
+    case RULE_NO_ENTRY:
+        return step_without_entry(walk, rule);
+    case RULE_ROOT:
+        return reach_root(walk);
+    case RULE_FIBER_ROOT:
+        return AT_ROOT;
+    default:
+        return LOST;
+    }
+}
+
+static size_t walk_stack(struct walk *walk, uint64_t *frames, size_t capacity)
+{
+    walk->first = walk->next = frames;
+    walk->end = frames + capacity;
+    walk->first_sp = walk->at.sp;
+    enum progress progress = atomic_load_explicit(&prepared, memory_order_acquire) ? ONWARD : LOST;
+    while (progress == ONWARD) {
+        if (!walk->is_exact && !walk->is_linked)
+            step_quickly(walk);
+        progress = step_carefully(walk);
+    }
+    if (progress != AT_ROOT || walk->next == frames) {
+        walk->next -= walk->next == walk->end;
+        *walk->next++ = progress == FULL ? FRAME_TRUNCATED : FRAME_INCOMPLETE;
+    }
+    return (size_t)(walk->next - frames);
+}
+
+__attribute__((used)) size_t unwind_from_caller(uint64_t *frames, size_t capacity, uintptr_t pc,
+                                                uintptr_t sp, uintptr_t bp, uintptr_t bx)
+{
+    struct walk walk = {.at = {pc, sp, bp, bx}, .stack = stack_own(sp, sp - 8)};
+    return walk_stack(&walk, frames, capacity);
+}
+
+size_t unwind_signal(const void *context, uint64_t *frames, size_t capacity)
+{
+    uintptr_t saved = (uintptr_t)context;
+    struct registers at = {memory_word(saved + machine_context_offset(MACHINE_PC)),
+                           memory_word(saved + machine_context_offset(MACHINE_SP)),
+                           memory_word(saved + machine_context_offset(MACHINE_BP)),
+                           memory_word(saved + machine_context_offset(MACHINE_BX))};
+    struct walk walk = {
+        .at = at, .context = saved, .is_exact = true, .stack = stack_own(at.sp, saved)};
+    return walk_stack(&walk, frames, capacity);
+}
+
+size_t unwind_blocked(uintptr_t pc, uintptr_t sp, uint64_t *frames, size_t capacity)
+{
+    uint64_t copy[SYSTEM_PAGE / 8];
+    struct walk walk = {.at = {.pc = pc, .sp = sp},
+                        .is_exact = true,
+                        .memory = MEMORY_FLEETING,
+                        .stack = {.copy = copy}};
+    return walk_stack(&walk, frames, capacity);
+}

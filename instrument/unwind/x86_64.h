@@ -1,0 +1,44 @@
+/* What the unwinder knows of the processor. Context: anywhere, unless stated. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+#define MACHINE_LIBUNWIND "libunwind-x86_64.so.8"
+
+/* DWARF's numbers, which libunwind shares. A walk tracks these four; the loader's trampolines
+ * keep their frame in bx. */
+enum { MACHINE_BX = 3, MACHINE_BP = 6, MACHINE_SP = 7, MACHINE_PC = 16, MACHINE_REGISTERS = 17 };
+
+enum {
+    MACHINE_RED_ZONE = 128,
+    MACHINE_CODE_BEFORE = 8, /* bytes that machine_inspect needs before an address */
+    MACHINE_CODE_SIZE = 24,  /* and in all */
+};
+
+/* Zero stands for a value that is not known. */
+struct registers {
+    uintptr_t pc, sp, bp, bx;
+};
+
+/* Where a register is in a ucontext_t, which also lies at a signal frame's stack pointer. */
+size_t machine_context_offset(unsigned number);
+
+/* What the instructions around an address reveal. */
+struct machine_code {
+    bool ends_call;        /* the address is the last byte of a call */
+    bool before_sigreturn; /* the next byte starts a signal trampoline */
+    uint8_t frame_size;    /* if an instruction starts here: the caller's sp less ours, or 0 */
+};
+struct machine_code machine_inspect(const uint8_t code[MACHINE_CODE_SIZE]);
+
+/* Where functions started by makecontext return to. Context: start-up. */
+uintptr_t machine_fiber_return(void);
+
+void machine_call_on_stack(void (*function)(void *), void *argument, void *stack_top);
+
+/* unwind_here jumps to this with its caller's registers. */
+size_t unwind_from_caller(uint64_t *frames, size_t capacity, uintptr_t pc, uintptr_t sp,
+                          uintptr_t bp, uintptr_t bx);
