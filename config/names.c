@@ -79,11 +79,10 @@ bool names_is_mistake(struct slice name, bool in_file, const char **meant)
     }
     if (!in_file && !has_our_prefix(name))
         return false;
+    struct suggestion unprefixed = closest_to(name);
     *meant = slip_for(name);
-    if (!*meant && in_file) {
-        /* The file may be shared with other programs, so only a missing prefix counts. */
-        struct suggestion suggestion = closest_to(name);
-        *meant = suggestion.distance == 0 ? suggestion.best : NULL;
-    }
+    /* The file may be shared with other programs, so beyond a slip only a missing prefix counts. */
+    if (in_file && unprefixed.best && unprefixed.distance == 0)
+        *meant = unprefixed.best;
     return *meant != NULL;
 }

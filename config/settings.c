@@ -255,7 +255,7 @@ static void warn_if_mistake(struct loader *loader, struct slice name, unsigned l
 static void scan_environment(struct loader *loader, bool warn)
 {
     for (char *const *entry = loader->environment; entry && *entry; entry++) {
-        const char *equals = strchr(*entry, '=');
+        const char *equals = names_may_be_ours(*entry) ? strchr(*entry, '=') : NULL;
         if (!equals)
             continue;
         struct slice name = {*entry, equals};

@@ -10,7 +10,9 @@ static bool same_letters(const char *a, const char *b, size_t length)
 
 static bool in_set(char byte, const char *set)
 {
-    return byte && strchr(set, byte);
+    while (*set && *set != byte)
+        set++;
+    return *set != '\0';
 }
 
 bool slice_is(struct slice text, const char *word)
@@ -20,11 +22,12 @@ bool slice_is(struct slice text, const char *word)
 
 bool slice_is_any(struct slice text, const char *words_between_bars)
 {
-    for (struct slice words = slice_of(words_between_bars); !slice_empty(words);) {
-        struct slice word = slice_split(&words, "|");
-        if (slice_length(word) == slice_length(text) &&
-            same_letters(word.start, text.start, slice_length(text)))
+    for (const char *word = words_between_bars; *word;) {
+        const char *end = strchrnul(word, '|');
+        if (end - word == text.end - text.start &&
+            same_letters(word, text.start, slice_length(text)))
             return true;
+        word = end + (*end != '\0');
     }
     return false;
 }
@@ -66,21 +69,29 @@ struct slice slice_split(struct slice *text, const char *separators)
     return first;
 }
 
-static bool take_space(struct slice *text, char edge, bool (*take)(struct slice *, const char *))
+static bool is_space(char c)
 {
-    if (edge == ' ' || (edge >= '\t' && edge <= '\r'))
-        return take(text, (const char[]){edge, '\0'});
-    /* A no-break space, a zero-width space and a byte order mark. */
-    return (edge & 0x80) &&
-           (take(text, "\xc2\xa0") || take(text, "\xe2\x80\x8b") || take(text, "\xef\xbb\xbf"));
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+/* A no-break space, a zero-width space or a byte order mark. */
+static bool take_invisible(struct slice *text, bool (*take)(struct slice *, const char *))
+{
+    return take(text, "\xc2\xa0") || take(text, "\xe2\x80\x8b") || take(text, "\xef\xbb\xbf");
 }
 
 struct slice slice_trim(struct slice text)
 {
-    while (!slice_empty(text) && take_space(&text, text.start[0], slice_take_prefix))
-        continue;
-    while (!slice_empty(text) && take_space(&text, text.end[-1], slice_take_suffix))
-        continue;
+    while (!slice_empty(text)) {
+        if (is_space(text.start[0]))
+            text.start++;
+        else if (is_space(text.end[-1]))
+            text.end--;
+        else if (!((text.start[0] | text.end[-1]) & 0x80) ||
+                 !(take_invisible(&text, slice_take_prefix) ||
+                   take_invisible(&text, slice_take_suffix)))
+            break;
+    }
     return text;
 }
 

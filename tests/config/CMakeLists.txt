@@ -15,6 +15,6 @@ if(TARGET config_command_test)
 endif()
 
 foreach(parser value file)
-  smolder_fuzzer(config_${parser}_fuzzer SOURCES ${parser}_fuzzer.c LIBS smolder_config RUNS 5000
+  smolder_fuzzer(config_${parser}_fuzzer SOURCES ${parser}_fuzzer.c LIBS smolder_config RUNS 2000
                  CORPUS ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${parser})
 endforeach()

@@ -112,8 +112,8 @@ static void no_message_or_listing_shows_a_secret(void **state)
 static void the_proxy_follows_the_scheme(void **state)
 {
     (void)state;
-    LOAD(SERVER "http://host", "HTTP_PROXY=cgi", "https_proxy=lower", "HTTPS_PROXY=upper",
-         "NO_PROXY=n");
+    LOAD("PYROSCOPE_SERVER_ADDRESS=http://host", "HTTP_PROXY=cgi", "https_proxy=lower",
+         "HTTPS_PROXY=upper", "NO_PROXY=n");
     assert_string_equal(loaded.proxy, "");
     assert_string_equal(loaded.no_proxy, "n");
     assert_true(settings_override(
