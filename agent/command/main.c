@@ -11,6 +11,7 @@ static const struct subcommand {
     int (*run)(int argc, char **argv);
     const char *summary;
 } subcommands[] = {
+    {"check", command_check, "Show the settings in effect and try the server"},
     {"settings", command_settings, "List every setting with its flag and default"},
 };
 
