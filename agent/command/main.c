@@ -12,6 +12,7 @@ static const struct subcommand {
     const char *summary;
 } subcommands[] = {
     {"check", command_check, "Show the settings in effect and try the server"},
+    {"report", command_report, "Read profiles: top sites, leaks, differences, a flame graph"},
     {"settings", command_settings, "List every setting with its flag and default"},
 };
 

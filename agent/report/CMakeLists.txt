@@ -1,2 +1,13 @@
-add_library(smolder_report STATIC style.c tree.c)
-target_link_libraries(smolder_report PUBLIC smolder_pprof smolder_config m)
+file(GLOB page_sources CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
+add_custom_command(
+  OUTPUT page_text.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_text.c -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake
+  DEPENDS ${page_sources} page/embed.cmake
+  VERBATIM)
+
+# tree.c needs only style.c, so an agent that prints dumps links in nothing else from here.
+add_library(smolder_report STATIC
+  collect.c folded.c growth.c heading.c inputs.c leaks.c moment.c outlet.c page.c progress.c
+  query.c report.c selection.c stacks.c style.c summary.c timeline.c top.c tree.c wrappers.c
+  ${CMAKE_CURRENT_BINARY_DIR}/page_text.c)
+target_link_libraries(smolder_report PUBLIC smolder_pprof smolder_output smolder_config m)

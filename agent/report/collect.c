@@ -1,0 +1,361 @@
+/* The passes over the files that fill a report. */
+#include <string.h>
+
+#include "agent/report/progress.h"
+#include "agent/report/report.h"
+#include "config/log.h"
+
+enum { MAX_LABELS = 12, MAX_LOST_NAMES = 32, MAX_WARNINGS = 20 };
+
+/* Where one file's columns go. */
+struct route {
+    struct column *targets[PROFILE_MAX_TYPES];
+    uint32_t deltas, snapshots; /* bits, by the file's column */
+    uint32_t active;
+    bool subtract;
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool out_of_memory(struct error *error)
+{
+    return error_set(error, "out of memory");
+}
+
+/* A copy that lasts as long as the report. */
+static const char *keep(struct report *report, const char *text)
+{
+    return profile_string(report->stacks.names, profile_add_string(report->stacks.names, text));
+}
+
+static struct column *column_for(struct report *report, const char *type, const char *unit)
+{
+    for (size_t i = 0; i < report->column_count; i++)
+        if (strcmp(report->columns[i].type, type) == 0)
+            return &report->columns[i];
+    if (report->column_count == PROFILE_MAX_TYPES)
+        return NULL;
+    bool is_snapshot = starts_with(type, "inuse_") || strcmp(type, "peak_space") == 0 ||
+                       strcmp(type, "old_space") == 0;
+    struct column *column = &report->columns[report->column_count++];
+    *column = (struct column){.type = keep(report, type),
+                              .unit = keep(report, unit),
+                              .is_snapshot = is_snapshot,
+                              .is_heap = is_snapshot || starts_with(type, "alloc_")};
+    return column;
+}
+
+static bool plan_route(struct report *report, const struct side *side, const struct profile *file,
+                       const char *path, struct route *route, struct error *error)
+{
+    *route = (struct route){.subtract = side == &report->base};
+    uint32_t taken = 0;
+    for (size_t i = 0; i < file->type_count; i++) {
+        const char *type = profile_string(file, file->types[i].type);
+        const char *unit = profile_string(file, file->types[i].unit);
+        struct column *column = column_for(report, type, unit);
+        if (!column)
+            return error_set(error, "%s brings the profile types to more than %d", path,
+                             PROFILE_MAX_TYPES);
+        if (strcmp(column->unit, unit) != 0)
+            return error_set(error, "%s measures %s in %s, but earlier files in %s", path, type,
+                             unit, column->unit);
+        uint32_t bit = 1u << (column - report->columns);
+        if (taken & bit)
+            continue; /* Of two columns with one name, only the first can be asked for. */
+        taken |= bit;
+        route->targets[i] = column;
+        *(column->is_snapshot ? &route->snapshots : &route->deltas) |= 1u << i;
+    }
+    for (size_t i = 0; i < file->type_count; i++)
+        if (route->targets[i])
+            *(route->subtract ? &route->targets[i]->in_base : &route->targets[i]->in_subject) =
+                true;
+    return true;
+}
+
+static bool add_values(void *context, uint32_t stack, const int64_t *values)
+{
+    const struct route *route = context;
+    for (uint32_t rest = route->active; rest; rest &= rest - 1) {
+        int i = __builtin_ctz(rest);
+        struct column *column = route->targets[i];
+        int64_t *total = route->subtract ? &column->base_total : &column->total;
+        *total = amount_add(*total, values[i]);
+        if (!tally_add(&column->by_stack, stack,
+                       route->subtract ? amount_negate(values[i]) : values[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool note_comments(struct report *report, const struct profile *file)
+{
+    for (size_t i = 0; i < file->comment_count; i++) {
+        const char *comment = profile_string(file, file->comments[i]);
+        const char *equals = strchr(comment, '=');
+        if (equals && starts_with(comment, PROCESS_LABEL_PREFIX) &&
+            report->labels.count < MAX_LABELS) {
+            const char *label = comment + strlen(PROCESS_LABEL_PREFIX);
+            if (intern_add(&report->labels, label, strlen(label)) == INTERN_NONE)
+                return false;
+        } else if (equals && starts_with(comment, "lost.")) {
+            const char *name = comment + strlen("lost.");
+            size_t length = (size_t)(equals - name);
+            int64_t count = strtoll(equals + 1, NULL, 10);
+            if (count <= 0 || (report->lost_names.count == MAX_LOST_NAMES &&
+                               intern_find(&report->lost_names, name, length) == INTERN_NONE))
+                continue;
+            uint32_t index = intern_add(&report->lost_names, name, length);
+            if (index == INTERN_NONE || !tally_add(&report->lost, index, count))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool note_subject(struct report *report, const struct profile *file)
+{
+    const char *period_type = profile_string(file, file->period_type.type);
+    if (!report->period_type) {
+        report->period_type = keep(report, period_type);
+        report->period_unit = keep(report, profile_string(file, file->period_type.unit));
+    }
+    report->mixed_periods |= strcmp(report->period_type, period_type) != 0;
+    if (file->period > report->period)
+        report->period = file->period;
+    if (!report->default_type && file->default_type && !*input_text(file, "process"))
+        report->default_type = keep(report, profile_string(file, file->default_type));
+    if (input_number(file, "old_after") > 0)
+        report->old_after_ns = input_number(file, "old_after");
+    return note_comments(report, file);
+}
+
+static void widen(int64_t *start_ns, int64_t *end_ns, const struct profile *file)
+{
+    if (file->time_ns <= 0)
+        return;
+    int64_t file_end_ns = amount_add(file->time_ns, file->duration_ns > 0 ? file->duration_ns : 0);
+    if (!*start_ns || file->time_ns < *start_ns)
+        *start_ns = file->time_ns;
+    if (file_end_ns > *end_ns)
+        *end_ns = file_end_ns;
+}
+
+static uint32_t find_process(struct report *report, struct side *side, const struct profile *file,
+                             uint32_t input)
+{
+    const char *id = keep(report, input_text(file, "process"));
+    uint64_t key[] = {(uintptr_t)id, *id ? 0 : input};
+    uint32_t known = side->process_ids.count;
+    if (!array_reserve(&side->processes, &side->process_capacity, (size_t)known + 1,
+                       sizeof *side->processes))
+        return INTERN_NONE;
+    uint32_t index = intern_add(&side->process_ids, key, sizeof key);
+    if (index == known)
+        side->processes[index] =
+            (struct process){.id = id,
+                             .run = keep(report, input_text(file, "run")),
+                             .service = keep(report, input_text(file, "service")),
+                             .pid = input_number(file, "pid")};
+    return index;
+}
+
+/* A copy of a file must not count twice. */
+static bool is_copy(struct report *report, struct side *side, const struct profile *file,
+                    uint32_t process)
+{
+    uint64_t key[] = {process, profile_add_string(report->stacks.names, input_text(file, "kind")),
+                      (uint64_t)input_number(file, "sequence"), (uint64_t)file->time_ns};
+    uint32_t known = side->intervals.count;
+    return intern_add(&side->intervals, key, sizeof key) < known;
+}
+
+static bool note_snapshot(struct side *side, const struct profile *file, uint32_t process,
+                          uint32_t input)
+{
+    if (!array_reserve(&side->snapshots, &side->snapshot_capacity, side->snapshot_count + 1,
+                       sizeof *side->snapshots))
+        return false;
+    side->snapshots[side->snapshot_count++] = (struct snapshot){
+        .process = process,
+        .input = input,
+        .time_ns = amount_add(file->time_ns, file->duration_ns),
+        .sequence = input_number(file, "sequence"),
+        .period = file->period,
+        .is_final = input_number(file, "final") != 0,
+    };
+    return true;
+}
+
+static bool add_file(struct report *report, struct side *side, const struct profile *file,
+                     uint32_t input, struct route *route)
+{
+    uint32_t index = find_process(report, side, file, input);
+    if (index == INTERN_NONE)
+        return false;
+    if (is_copy(report, side, file, index))
+        return true;
+    struct process *process = &side->processes[index];
+    process->file_count++;
+    side->files_read++;
+    widen(&process->start_ns, &process->end_ns, file);
+    widen(&side->start_ns, &side->end_ns, file);
+    route->active = route->deltas;
+    return (route->subtract || note_subject(report, file)) &&
+           (!route->snapshots || note_snapshot(side, file, index, input)) &&
+           stacks_visit(&report->stacks, file, &side->selection, route->active, add_values,
+                        route) &&
+           !report->stacks.names->failed;
+}
+
+static bool is_wanted(struct side *side, const struct input *input, const struct profile *file)
+{
+    if (input->run && !starts_with(input_text(file, "run"), input->run))
+        side->files_of_other_runs++;
+    else if (!selection_has_file(&side->selection, file))
+        side->files_unselected++;
+    else
+        return true;
+    return false;
+}
+
+static bool read_input(struct report *report, struct side *side, uint32_t index,
+                       struct progress *progress, struct error *error)
+{
+    struct input *input = &side->inputs.files[index];
+    struct profile *file = inputs_load(&side->inputs, input, error);
+    bool refused = !file, ok = true;
+    if (file && is_wanted(side, input, file)) {
+        struct route route;
+        refused = !plan_route(report, side, file, input->path, &route, error);
+        ok = refused || add_file(report, side, file, index, &route) || out_of_memory(error);
+    }
+    profile_destroy(file);
+    if (!refused || !input->in_folder)
+        return ok && !refused;
+    if (++side->files_refused <= MAX_WARNINGS) {
+        progress_clear(progress);
+        log_warn("%s; skipped", error->message);
+    }
+    return true;
+}
+
+/* Within a process the sequence decides, since the clock can be set back. */
+static int by_process_then_time(const void *left, const void *right)
+{
+    const struct snapshot *a = left, *b = right;
+    int order = amount_compare(a->process, b->process);
+    order = order ? order : amount_compare(a->sequence, b->sequence);
+    return order ? order : amount_compare(a->time_ns, b->time_ns);
+}
+
+static void index_snapshots(struct side *side)
+{
+    if (side->snapshot_count)
+        qsort(side->snapshots, side->snapshot_count, sizeof *side->snapshots, by_process_then_time);
+    for (size_t i = side->snapshot_count; i-- > 0;) {
+        struct process *process = &side->processes[side->snapshots[i].process];
+        process->first_snapshot = i;
+        process->snapshot_count++;
+    }
+}
+
+static bool add_last_snapshot(struct report *report, struct side *side,
+                              const struct process *process, struct error *error)
+{
+    if (process->snapshot_count == 0)
+        return true;
+    size_t last = process->first_snapshot + process->snapshot_count - 1;
+    struct input *input = &side->inputs.files[side->snapshots[last].input];
+    struct profile *file = inputs_load(&side->inputs, input, error);
+    struct route route;
+    bool ok = file && plan_route(report, side, file, input->path, &route, error);
+    if (ok) {
+        route.active = route.snapshots;
+        ok = stacks_visit(&report->stacks, file, &side->selection, route.active, add_values,
+                          &route) ||
+             out_of_memory(error);
+    }
+    profile_destroy(file);
+    return ok;
+}
+
+static bool list_inputs(struct side *side, const struct report_source *source, struct error *error)
+{
+    const struct selection *selection = &source->selection;
+    const char *default_run = selection->from_ns || selection->to_ns ? "all" : "latest";
+    struct folder_choice choice = {.run = selection->run ? selection->run : default_run,
+                                   .not_before_ns = selection->run_start_ns,
+                                   .not_after_ns = selection->to_ns ? selection->to_ns : INT64_MAX};
+    side->selection = *selection;
+    side->inputs.limit = source->limit;
+    for (size_t i = 0; i < source->path_count; i++)
+        if (!inputs_add(&side->inputs, source->paths[i], &choice, &side->files_of_other_runs,
+                        error))
+            return false;
+    inputs_drop_repeats(&side->inputs);
+    return true;
+}
+
+static bool read_side(struct report *report, struct side *side, const struct report_source *source,
+                      struct error *error)
+{
+    bool ok = list_inputs(side, source, error);
+    struct progress progress = progress_start("reading files", side->inputs.count);
+    for (uint32_t i = 0; ok && i < side->inputs.count; i++) {
+        ok = read_input(report, side, i, &progress, error);
+        progress_step(&progress);
+    }
+    progress_clear(&progress);
+    if (side->files_refused > MAX_WARNINGS)
+        log_warn("%zu more files were skipped", side->files_refused - MAX_WARNINGS);
+
+    index_snapshots(side);
+    progress = progress_start("reading last snapshots", side->process_ids.count);
+    for (uint32_t i = 0; ok && i < side->process_ids.count; i++) {
+        ok = add_last_snapshot(report, side, &side->processes[i], error);
+        progress_step(&progress);
+    }
+    progress_clear(&progress);
+    return ok;
+}
+
+bool report_read(struct report *report, const struct report_source *source, struct error *error)
+{
+    return read_side(report, &report->subject, source, error);
+}
+
+bool report_subtract(struct report *report, const struct report_source *source, struct error *error)
+{
+    report->has_base = true;
+    return read_side(report, &report->base, source, error);
+}
+
+struct live_bytes {
+    struct tally *by_stack;
+    int column;
+};
+
+static bool add_live_bytes(void *context, uint32_t stack, const int64_t *values)
+{
+    const struct live_bytes *live = context;
+    return tally_add(live->by_stack, stack, values[live->column]);
+}
+
+bool report_load_snapshot(struct report *report, const struct snapshot *snapshot,
+                          struct tally *by_stack, struct error *error)
+{
+    struct side *side = &report->subject;
+    struct profile *file = inputs_load(&side->inputs, &side->inputs.files[snapshot->input], error);
+    if (!file)
+        return false;
+    struct live_bytes live = {by_stack, profile_find_type(file, "inuse_space")};
+    bool ok = live.column < 0 || stacks_visit(&report->stacks, file, &side->selection,
+                                              1u << live.column, add_live_bytes, &live);
+    profile_destroy(file);
+    return ok || out_of_memory(error);
+}

@@ -1,0 +1,111 @@
+#include "agent/report/growth.h"
+
+#include <math.h>
+
+/* In standard deviations. A program has thousands of sites, so the first must be rare by chance. */
+#define WHOLE_SIGNIFICANCE 3.5
+#define RECENT_SIGNIFICANCE 2.0
+#define STALL_SIGNIFICANCE 2.5
+/* Each part of the series must grow at this share of the whole's rate. */
+#define STEADY_SHARE 0.25
+
+struct fit {
+    double rate;    /* bytes a second, by least squares */
+    double seconds; /* from the first point to the last */
+    double scatter; /* the points' variance around the line */
+    double wander;  /* the variance of the steps, times their number */
+};
+
+static struct growth_series part(struct growth_series series, size_t first, size_t last)
+{
+    return (struct growth_series){series.seconds + first, series.bytes + first, last - first + 1,
+                                  series.period};
+}
+
+static struct fit fit_line(struct growth_series series)
+{
+    double count = (double)series.count, mean_time = 0, mean_bytes = 0, spread = 0, product = 0;
+    for (size_t i = 0; i < series.count; i++) {
+        mean_time += series.seconds[i] / count;
+        mean_bytes += series.bytes[i] / count;
+    }
+    for (size_t i = 0; i < series.count; i++) {
+        spread += (series.seconds[i] - mean_time) * (series.seconds[i] - mean_time);
+        product += (series.seconds[i] - mean_time) * (series.bytes[i] - mean_bytes);
+    }
+    struct fit fit = {.rate = spread > 0 ? product / spread : 0,
+                      .seconds = series.seconds[series.count - 1] - series.seconds[0]};
+    double previous = 0;
+    for (size_t i = 0; series.count > 2 && i < series.count; i++) {
+        double miss = series.bytes[i] - mean_bytes - fit.rate * (series.seconds[i] - mean_time);
+        fit.scatter += miss * miss / (count - 2);
+        fit.wander += i ? (miss - previous) * (miss - previous) * (count - 1) / (count - 2) : 0;
+        previous = miss;
+    }
+    return fit;
+}
+
+/* The growth, in standard deviations of its noise.
+ *
+ * B sampled bytes have a variance of at most B * period: at 512 KiB, 8 MiB are 16 samples and
+ * uncertain by 2 MiB. Blocks that stay live add nothing to the noise of a difference, so that lies
+ * between growth * period, for a pure leak, and (first + last) * period, when every block was
+ * replaced. The size of the steps shows which it is. A heap that really swings shows as scatter. */
+static double significance(struct growth_series series)
+{
+    struct fit fit = fit_line(series);
+    double growth = fit.rate * fit.seconds;
+    if (growth <= 0)
+        return 0;
+    double all_replaced = (series.bytes[0] + series.bytes[series.count - 1]) * series.period;
+    double sampling = fmax(growth * series.period, fmin(all_replaced, fit.wander));
+    return growth / sqrt(fmax(sampling, 2 * fit.scatter));
+}
+
+static bool grows_in_each_third(struct growth_series series, double rate)
+{
+    size_t steps = series.count - 1;
+    for (size_t third = 0; third < 3; third++) {
+        size_t first = (steps * third + 1) / 3, last = (steps * (third + 1) + 1) / 3;
+        if (fit_line(part(series, first, last)).rate < STEADY_SHARE * rate)
+            return false;
+    }
+    return true;
+}
+
+/* A cache that filled late grew in each third, but its tail falls short of the line before it.
+ * Tails under an eighth are not judged: a leak that comes in bursts has those too. */
+static bool has_stalled(struct growth_series series)
+{
+    size_t steps = series.count - 1;
+    for (size_t tail = steps / 8 > 2 ? steps / 8 : 2; tail <= steps / 2; tail++) {
+        struct fit before = fit_line(part(series, 0, steps - tail));
+        struct fit after = fit_line(part(series, steps - tail, steps));
+        double expected = before.rate * after.seconds, seen = after.rate * after.seconds;
+        double variance = fmax(expected * series.period, 2 * fmin(before.scatter, before.wander));
+        if (seen < STEADY_SHARE * expected && expected - seen > STALL_SIGNIFICANCE * sqrt(variance))
+            return true;
+    }
+    return false;
+}
+
+static bool is_steady(struct growth_series series, double *rate)
+{
+    if (series.count < GROWTH_MIN_POINTS)
+        return false;
+    size_t steps = series.count - 1;
+    *rate = fit_line(series).rate;
+    return significance(series) >= WHOLE_SIGNIFICANCE &&
+           significance(part(series, steps / 2, steps)) >= RECENT_SIGNIFICANCE &&
+           grows_in_each_third(series, *rate) && !has_stalled(series);
+}
+
+bool growth_is_steady(const struct growth_series *series, double *bytes_per_second)
+{
+    if (series->count < GROWTH_MIN_POINTS)
+        return false;
+    /* A leak may start late, or follow a warm-up at the same site. */
+    size_t steps = series->count - 1;
+    return is_steady(*series, bytes_per_second) ||
+           is_steady(part(*series, steps / 2, steps), bytes_per_second);
+}

@@ -1,0 +1,165 @@
+#include "agent/report/heading.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "agent/report/style.h"
+
+static void put_text(FILE *out, const char *text)
+{
+    style_put(out, false, STYLE_PLAIN, text);
+}
+
+static struct style_text duration_text(int64_t start_ns, int64_t end_ns)
+{
+    return style_value(amount_add(end_ns, amount_negate(start_ns)), "nanoseconds", false);
+}
+
+void heading_put_processes(FILE *out, const struct side *side)
+{
+    enum { SHOWN = 3 };
+    const char *services[SHOWN];
+    size_t service_count = 0, process_count = side->process_ids.count;
+    bool more = false;
+    for (size_t i = 0; i < process_count; i++) {
+        const char *service = side->processes[i].service;
+        bool known = !*service;
+        for (size_t j = 0; j < service_count; j++)
+            known = known || strcmp(services[j], service) == 0;
+        if (!known && service_count < SHOWN)
+            services[service_count++] = service;
+        else if (!known)
+            more = true;
+    }
+    if (service_count == 0) {
+        put_text(out, side->inputs.count ? basename(side->inputs.files[0].path) : "nothing");
+        fputs(side->inputs.count > 1 ? " and others" : "", out);
+        return;
+    }
+    for (size_t i = 0; i < service_count; i++) {
+        fputs(i ? ", " : "", out);
+        put_text(out, services[i]);
+    }
+    fputs(more ? " and others" : "", out);
+    if (process_count == 1)
+        fprintf(out, " (pid %" PRId64 ")", side->processes[0].pid);
+    else
+        fprintf(out, " (%zu processes)", process_count);
+}
+
+void heading_put_span(FILE *out, const struct side *side)
+{
+    fprintf(out, "%s file%s", style_value((int64_t)side->files_read, "", false).text,
+            side->files_read == 1 ? "" : "s");
+    if (side->end_ns > side->start_ns)
+        fprintf(out, ", %s from %s", duration_text(side->start_ns, side->end_ns).text,
+                style_time(side->start_ns).text);
+    else if (side->start_ns)
+        fprintf(out, ", at %s", style_time(side->start_ns).text);
+}
+
+void heading_put_meaning(FILE *out, const struct report *report, const struct column *column)
+{
+    static const char *const meanings[][2] = {
+        {"alloc_objects", "blocks allocated"},
+        {"alloc_space", "bytes allocated"},
+        {"inuse_objects", "live blocks at the last snapshot"},
+        {"inuse_space", "live bytes at the last snapshot"},
+        {"peak_space", "live bytes at the highest point"},
+        {"old_space", "old live bytes at the last snapshot"},
+        {"cpu", "CPU time"},
+        {"wall", "elapsed time of all threads"},
+        {"contentions", "waits for a lock"},
+        {"delay", "time spent waiting for locks"},
+    };
+    const char *meaning = column->unit;
+    for (size_t i = 0; i < sizeof meanings / sizeof *meanings; i++)
+        if (strcmp(column->type, meanings[i][0]) == 0)
+            meaning = meanings[i][1];
+    if (strcmp(column->type, "old_space") == 0 && report->old_after_ns)
+        fprintf(out, "live bytes older than %s at the last snapshot",
+                duration_text(0, report->old_after_ns).text);
+    else
+        put_text(out, meaning);
+    if (column->is_snapshot && report->subject.process_ids.count > 1)
+        fputs(" of each process", out);
+}
+
+void heading_put_lost(FILE *out, const struct report *report)
+{
+    for (uint32_t i = 0; i < report->lost_names.count; i++) {
+        fprintf(out, "%s%s ", i ? ", " : "",
+                style_value(tally_get(&report->lost, i), "", false).text);
+        put_text(out, intern_key(&report->lost_names, i, NULL));
+    }
+}
+
+static void print_side(FILE *out, const char *title, const struct side *side)
+{
+    fputs(title, out);
+    heading_put_processes(out, side);
+    fputs(", ", out);
+    heading_put_span(out, side);
+    fputc('\n', out);
+}
+
+void heading_print(FILE *out, const struct report *report, const struct column *column, bool colour)
+{
+    print_side(out, "From:  ", &report->subject);
+    if (report->has_base)
+        print_side(out, "Base:  ", &report->base);
+    for (uint32_t i = 0; i < report->labels.count; i++) {
+        fputs(i ? ", " : "With:  ", out);
+        put_text(out, intern_key(&report->labels, i, NULL));
+        fputs(i + 1 == report->labels.count ? "\n" : "", out);
+    }
+    if (report->lost_names.count) {
+        style_put(out, colour, STYLE_MORE, "Lost:  ");
+        heading_put_lost(out, report);
+        fputc('\n', out);
+    }
+    if (column) {
+        fputs("Type:  ", out);
+        style_put(out, colour, STYLE_BOLD, column->type);
+        fputs(", ", out);
+        heading_put_meaning(out, report, column);
+        fputc('\n', out);
+    }
+}
+
+void heading_print_total(FILE *out, const struct report *report, const struct column *column,
+                         bool colour)
+{
+    int64_t change = amount_add(column->total, amount_negate(column->base_total));
+    fputs("Total: ", out);
+    style_put(out, colour, STYLE_BOLD, style_value(change, column->unit, report->has_base).text);
+    if (report->has_base)
+        fprintf(out, ", from %s to %s", style_value(column->base_total, column->unit, false).text,
+                style_value(column->total, column->unit, false).text);
+    fputc('\n', out);
+}
+
+static void put_padded(FILE *out, const char *text, int width)
+{
+    put_text(out, *text ? text : "-");
+    int length = *text ? (int)strnlen(text, (size_t)width) : 1;
+    fprintf(out, "%*s  ", width - length, "");
+}
+
+void heading_print_processes(FILE *out, const struct side *side, bool colour)
+{
+    style_put(out, colour, STYLE_BOLD,
+              "run               process               pid  start                     length  "
+              " files  service");
+    fputc('\n', out);
+    for (uint32_t i = 0; i < side->process_ids.count; i++) {
+        const struct process *process = &side->processes[i];
+        put_padded(out, process->run, 16);
+        put_padded(out, process->id, 16);
+        fprintf(out, "%7" PRId64 "  %-20s  %10s  %6zu  ", process->pid,
+                process->start_ns ? style_time(process->start_ns).text : "-",
+                duration_text(process->start_ns, process->end_ns).text, process->file_count);
+        put_text(out, process->service);
+        fputc('\n', out);
+    }
+}

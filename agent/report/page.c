@@ -1,0 +1,176 @@
+/* Writes the page around its data. page/model.js describes the JSON. */
+#include "agent/report/page.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "agent/report/heading.h"
+#include "agent/report/page_text.h"
+#include "agent/report/timeline.h"
+#include "config/clock.h"
+
+#define DATA_MARK "@DATA@"
+
+/* With "<" escaped, no text can end the script element that holds the data. */
+static void put_string(FILE *out, const char *text)
+{
+    fputc('"', out);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ' || strchr("\"\\<>&\x7f", *at))
+            fprintf(out, "\\u%04x", *at);
+        else
+            fputc(*at, out);
+    }
+    fputc('"', out);
+}
+
+enum phrase { PHRASE_TITLE, PHRASE_SPAN, PHRASE_BASE, PHRASE_LOST, PHRASE_MEANING };
+
+/* Writes `"key":"phrase",` in the words that the terminal uses. */
+static bool put_phrase(FILE *out, const char *key, enum phrase phrase, const struct report *report,
+                       const struct column *column)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        return false;
+    if (phrase == PHRASE_TITLE) {
+        heading_put_processes(stream, &report->subject);
+    } else if (phrase == PHRASE_SPAN) {
+        heading_put_span(stream, &report->subject);
+    } else if (phrase == PHRASE_LOST) {
+        heading_put_lost(stream, report);
+    } else if (phrase == PHRASE_MEANING) {
+        heading_put_meaning(stream, report, column);
+    } else if (report->has_base) {
+        heading_put_processes(stream, &report->base);
+        fputs(", ", stream);
+        heading_put_span(stream, &report->base);
+    }
+    bool ok = fclose(stream) == 0 && text;
+    if (ok) {
+        fprintf(out, "\"%s\":", key);
+        put_string(out, text);
+        fputc(',', out);
+    }
+    free(text);
+    return ok;
+}
+
+static void put_values(FILE *out, const struct tally *tally)
+{
+    size_t count = tally->capacity;
+    while (count && tally->values[count - 1] == 0)
+        count--;
+    fputs("\"values\":[", out);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s%" PRId64, i ? "," : "", tally->values[i]);
+    fputc(']', out);
+}
+
+static bool put_types(FILE *out, const struct report *report)
+{
+    const char *separator = "";
+    fputs("\"types\":[", out);
+    for (size_t i = 0; i < report->column_count; i++) {
+        const struct column *column = report_column(report, report->columns[i].type);
+        if (!column)
+            continue;
+        fprintf(out, "%s\n{\"name\":", separator);
+        put_string(out, column->type);
+        fputs(",\"unit\":", out);
+        put_string(out, column->unit);
+        fprintf(out, ",\"heap\":%s,\"baseTotal\":%" PRId64 ",", column->is_heap ? "true" : "false",
+                column->base_total);
+        if (!put_phrase(out, "meaning", PHRASE_MEANING, report, column))
+            return false;
+        put_values(out, &column->by_stack);
+        fputc('}', out);
+        separator = ",";
+    }
+    fputs("],\n", out);
+    return true;
+}
+
+static void put_names(FILE *out, const struct stacks *stacks)
+{
+    const struct profile *names = stacks->names;
+    fputs("\"functions\":[", out);
+    for (uint32_t id = 1; id <= names->functions.count; id++) {
+        struct profile_function function = profile_function(names, id);
+        fputs(id > 1 ? ",\n[" : "[", out);
+        put_string(out, profile_string(names, function.name));
+        fputc(',', out);
+        put_string(out, profile_string(names, function.file));
+        fputc(']', out);
+    }
+    fputs("],\n\"frames\":[", out);
+    for (uint32_t id = 1; id <= names->locations.count; id++) {
+        struct frame frame = stacks_frame(stacks, id);
+        fprintf(out, "%s[%" PRIu32 ",%" PRIu32 "]", id > 1 ? "," : "", frame.function - 1,
+                frame.line);
+    }
+    fputs("],\n", out);
+}
+
+static void put_stacks(FILE *out, const struct stacks *stacks, struct wrappers *wrappers)
+{
+    fputs("\"stacks\":[", out);
+    for (uint32_t index = 0; index < stacks->table.count; index++) {
+        struct stack stack = stacks_get(stacks, index);
+        fputs(index ? ",\n[" : "[", out);
+        for (size_t i = stack.depth; i-- > 0;)
+            fprintf(out, "%" PRIu32 "%c", stack.frames[i] - 1, i ? ',' : ']');
+    }
+    fputs("],\n\"wrappers\":[", out);
+    for (uint32_t index = 0; index < stacks->table.count; index++)
+        fprintf(out, "%s%zu", index ? "," : "",
+                wrappers_count(wrappers, stacks, stacks_get(stacks, index)));
+    fputs("],\n", out);
+}
+
+static bool put_data(FILE *out, const struct report *report, const struct column *first,
+                     struct wrappers *wrappers, const struct timeline *timeline)
+{
+    fputc('{', out);
+    if (!put_phrase(out, "title", PHRASE_TITLE, report, NULL) ||
+        !put_phrase(out, "span", PHRASE_SPAN, report, NULL) ||
+        !put_phrase(out, "base", PHRASE_BASE, report, NULL) ||
+        !put_phrase(out, "lost", PHRASE_LOST, report, NULL) || !put_types(out, report))
+        return false;
+    put_names(out, &report->stacks);
+    put_stacks(out, &report->stacks, wrappers);
+    fputs("\"labels\":[", out);
+    for (uint32_t i = 0; i < report->labels.count; i++) {
+        fputs(i ? "," : "", out);
+        put_string(out, intern_key(&report->labels, i, NULL));
+    }
+    fputs("],\n\"timeline\":[", out);
+    for (size_t i = 0; i < timeline->count; i++) {
+        fprintf(out, "%s{\"time\":%" PRId64 ",", i ? ",\n" : "", timeline->times_ns[i] / NS_PER_MS);
+        put_values(out, &timeline->by_stack[i]);
+        fputc('}', out);
+    }
+    fprintf(out, "],\n\"start\":%" PRId64 ",\"firstType\":", report->subject.start_ns / NS_PER_MS);
+    put_string(out, first->type);
+    fputc('}', out);
+    return true;
+}
+
+bool page_write(FILE *out, struct report *report, const struct column *first,
+                struct wrappers *wrappers, struct error *error)
+{
+    /* The timeline comes first, as it can bring stacks that were gone by the last snapshot. */
+    struct timeline timeline = {0};
+    bool ok = report->has_base || !report_column(report, "inuse_space") ||
+              timeline_build(&timeline, report, error);
+    if (ok) {
+        const char *text = (const char *)page_text, *mark = strstr(text, DATA_MARK);
+        fwrite(text, 1, (size_t)(mark - text), out);
+        ok = put_data(out, report, first, wrappers, &timeline) || error_set(error, "out of memory");
+        fputs(mark + strlen(DATA_MARK), out);
+    }
+    timeline_clear(&timeline);
+    return ok;
+}

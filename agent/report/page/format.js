@@ -1,0 +1,75 @@
+// Values and names as text.
+"use strict";
+
+/** @type {Map<string, number>} */
+const NANOSECONDS_IN = new Map([
+  ["nanoseconds", 1], ["microseconds", 1e3], ["milliseconds", 1e6], ["seconds", 1e9],
+]);
+
+/** @type {[number, string][]} */
+const BYTE_STEPS = [
+  [2 ** 50, "PiB"], [2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"],
+];
+
+/** @type {[number, string][]} */
+const TIME_STEPS = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+
+/**
+ * @param {number} size
+ * @param {[number, string][]} steps
+ */
+function inSteps(size, steps) {
+  const [step, unit] = steps.find(([least]) => size >= least) ?? steps[steps.length - 1];
+  const scaled = size / step;
+  return `${scaled.toFixed(step === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2)} ${unit}`;
+}
+
+/**
+ * @param {number} value
+ * @param {string} unit as the profile names it
+ * @param {boolean} [withSign]
+ */
+function formatValue(value, unit, withSign = false) {
+  const sign = value < 0 ? "-" : withSign && value > 0 ? "+" : "";
+  const size = Math.abs(value);
+  const scale = NANOSECONDS_IN.get(unit);
+  if (unit === "bytes") return sign + inSteps(size, BYTE_STEPS);
+  return sign + (scale ? inSteps(size * scale, TIME_STEPS) : size.toLocaleString("en-US"));
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+function formatShare(part, whole) {
+  return `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+}
+
+/** @param {number} milliseconds Unix time */
+function formatMoment(milliseconds) {
+  return `${new Date(milliseconds).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+}
+
+/**
+ * "file:12, 40", without the parts that are unknown.
+ * @param {string} file
+ * @param {number[]} lines
+ */
+function formatPlace(file, lines) {
+  const SHOWN = 4;
+  if (!file || lines.length === 0) return file;
+  return `${file}:${lines.slice(0, SHOWN).join(", ")}${lines.length > SHOWN ? ", …" : ""}`;
+}
+
+/**
+ * The one way in which users' text enters the document: as text, never as markup.
+ * @param {string} tag
+ * @param {string} text
+ * @param {string} [className]
+ */
+function textElement(tag, text, className) {
+  const element = document.createElement(tag);
+  element.textContent = text;
+  if (className) element.className = className;
+  return element;
+}

@@ -1,0 +1,195 @@
+#include "agent/report/query.h"
+
+#include <string.h>
+
+#include "agent/report/folded.h"
+#include "agent/report/growth.h"
+#include "agent/report/heading.h"
+#include "agent/report/leaks.h"
+#include "agent/report/outlet.h"
+#include "agent/report/page.h"
+#include "agent/report/top.h"
+#include "agent/report/tree.h"
+#include "config/log.h"
+#include "pprof/codec.h"
+
+struct job {
+    const struct query *query;
+    struct report *report;
+    const struct column *column;
+    struct wrappers wrappers;
+    FILE *out;
+    bool colour;
+};
+
+static bool check_side(const struct side *side, const struct report_source *source,
+                       struct error *error)
+{
+    const struct selection *selection = &source->selection;
+    const char *path = source->paths[0], *others = source->path_count > 1 ? " and the rest" : "";
+    bool by_default = !selection->run && side->files_of_other_runs;
+    if (side->files_read && by_default)
+        log_warn("showing the latest run in %s%s; --list names the others, and --run chooses", path,
+                 others);
+    if (side->files_read)
+        return true;
+    if (side->files_unselected || selection->from_ns || selection->to_ns)
+        return error_set(error, "no profile in %s%s%s is of that %s; --list shows what there is",
+                         by_default ? "the latest run in " : "", path, others,
+                         !selection->process                      ? "time"
+                         : selection->from_ns || selection->to_ns ? "process and time"
+                                                                  : "process");
+    if (side->files_of_other_runs && selection->run)
+        return error_set(error, "%s%s holds no run \"%s\"; --list shows what there is", path,
+                         others, selection->run);
+    return error_set(error, "%s%s holds no %sprofile", path, others,
+                     side->files_refused ? "readable " : "");
+}
+
+static bool choose_column(struct job *job, struct error *error)
+{
+    const struct report *report = job->report;
+    const char *type = job->query->format == FORMAT_LEAKS ? "inuse_space" : job->query->type;
+    job->column = type ? report_column(report, type) : report_default_column(report);
+    if (job->column)
+        return true;
+    if (!type)
+        return error_set(error, "the profiles and their base have no type in common");
+    error_set(error, "there is no type \"%s\"%s", type, report->has_base ? " on both sides" : "");
+    const char *separator = "; these profiles have ";
+    for (size_t i = 0; i < report->column_count; i++) {
+        if (!report_column(report, report->columns[i].type))
+            continue;
+        error_set(error, "%s%s%s", error->message, separator, report->columns[i].type);
+        separator = ", ";
+    }
+    return false;
+}
+
+static void warn_if_nothing_matched(const struct job *job)
+{
+    const struct selection *selection = &job->query->subject.selection;
+    if (job->report->stacks.table.count == 0 &&
+        (selection->label_count || selection->focus || selection->ignore))
+        log_warn("no sample has those labels and functions");
+}
+
+static bool write_top(struct job *job)
+{
+    const struct query *query = job->query;
+    heading_print(job->out, job->report, job->column, job->colour);
+    heading_print_total(job->out, job->report, job->column, job->colour);
+    fputc('\n', job->out);
+    return top_print(job->out, job->report, job->column,
+                     &(struct top_options){.wrappers = &job->wrappers,
+                                           .by_line = query->by_line,
+                                           .by_cumulative = query->by_cumulative,
+                                           .limit = query->row_limit,
+                                           .colour = job->colour});
+}
+
+static bool write_tree(struct job *job)
+{
+    const struct column *columns[] = {job->column, report_count_column(job->report, job->column)};
+    const struct profile *profile = report_export(job->report, columns, columns[1] ? 2 : 1);
+    heading_print(job->out, job->report, job->column, job->colour);
+    return profile &&
+           tree_print(job->out, profile,
+                      &(struct tree_options){.count_column = columns[1] ? 1 : -1,
+                                             .threshold_percent = job->query->threshold_percent,
+                                             .max_depth = job->query->depth,
+                                             .colour = job->colour,
+                                             .difference = job->report->has_base});
+}
+
+static bool write_pprof(struct job *job)
+{
+    const struct column *columns[PROFILE_MAX_TYPES];
+    size_t count = 0;
+    for (size_t i = 0; i < job->report->column_count; i++) {
+        const struct column *column = report_column(job->report, job->report->columns[i].type);
+        if (column && (!job->query->type || column == job->column))
+            columns[count++] = column;
+    }
+    const struct profile *profile = report_export(job->report, columns, count);
+    struct profile_bytes bytes;
+    if (!profile || !profile_encode(profile, &bytes))
+        return false;
+    fwrite(bytes.data, 1, bytes.size, job->out);
+    free(bytes.data);
+    return true;
+}
+
+static bool write_leaks(struct job *job, struct error *error)
+{
+    struct leaks leaks;
+    bool ok = leaks_find(job->report, &job->wrappers, &leaks, error);
+    if (ok && leaks.processes_judged == 0)
+        ok = error_set(error,
+                       "finding leaks takes %d heap snapshots of a process that smolder profiled, "
+                       "besides the one at its exit; run it for longer, or shorten --interval",
+                       GROWTH_MIN_POINTS);
+    if (ok) {
+        heading_print(job->out, job->report, NULL, job->colour);
+        fputc('\n', job->out);
+        leaks_print(job->out, job->report, &job->wrappers, &leaks, job->query->row_limit,
+                    job->colour);
+    }
+    free(leaks.sites);
+    return ok;
+}
+
+static bool write_result(struct job *job, struct error *error)
+{
+    error_set(error, "out of memory");
+    switch (job->query->format) {
+    case FORMAT_TOP:
+        return write_top(job);
+    case FORMAT_TREE:
+        return write_tree(job);
+    case FORMAT_FOLDED:
+        return folded_print(job->out, job->report, job->column);
+    case FORMAT_HTML:
+        return page_write(job->out, job->report, job->column, &job->wrappers, error);
+    case FORMAT_PPROF:
+        return write_pprof(job);
+    case FORMAT_LEAKS:
+        return write_leaks(job, error);
+    case FORMAT_LIST:
+        heading_print_processes(job->out, &job->report->subject, job->colour);
+        return true;
+    }
+    return false;
+}
+
+static bool read_sources(struct job *job, struct error *error)
+{
+    const struct query *query = job->query;
+    struct report *report = job->report;
+    if (!report_read(report, &query->subject, error) ||
+        !check_side(&report->subject, &query->subject, error))
+        return false;
+    return query->base.path_count == 0 || (report_subtract(report, &query->base, error) &&
+                                           check_side(&report->base, &query->base, error));
+}
+
+bool query_run(const struct query *query, struct error *error)
+{
+    struct job job = {.query = query,
+                      .report = report_create(query->format == FORMAT_PPROF),
+                      .wrappers = {.pattern = query->wrapper_pattern, .off = query->keep_wrappers}};
+    if (!job.report)
+        return error_set(error, "out of memory");
+    struct outlet outlet;
+    bool ok = read_sources(&job, error) && choose_column(&job, error) &&
+              outlet_open(&outlet, query->output, error);
+    if (ok) {
+        warn_if_nothing_matched(&job);
+        job.out = outlet.stream;
+        job.colour = outlet_takes_colour(job.out);
+        ok = outlet_close(&outlet, write_result(&job, error), error);
+    }
+    wrappers_clear(&job.wrappers);
+    report_destroy(job.report);
+    return ok;
+}

@@ -1,0 +1,98 @@
+/* Many profile files, merged: what every output format reads.
+ *
+ * Columns of deltas (allocations, time) add up over all intervals. Columns of snapshots (in use,
+ * peak, old) add up over processes only, each with its last snapshot. The first pass over the files
+ * adds the deltas and indexes the snapshots; the few that are needed are then read again. */
+#pragma once
+
+#include "agent/report/inputs.h"
+#include "agent/report/stacks.h"
+#include "agent/report/tally.h"
+
+struct column {
+    const char *type, *unit;
+    bool is_snapshot;
+    bool is_heap; /* its leaves may be allocator wrappers */
+    bool in_subject, in_base;
+    struct tally by_stack;     /* the subject minus the base */
+    int64_t total, base_total; /* of each side alone */
+};
+
+/* A file from another profiler is a process of its own, with an empty `id` and `run`. */
+struct process {
+    const char *id, *run, *service;
+    int64_t pid;
+    int64_t start_ns, end_ns;
+    size_t file_count;
+    size_t first_snapshot, snapshot_count;
+};
+
+struct snapshot {
+    uint32_t process, input;
+    int64_t time_ns, sequence;
+    int64_t period; /* mean bytes between samples */
+    bool is_final;  /* taken as the process ended */
+};
+
+/* The files on one side of a comparison. */
+struct side {
+    struct selection selection;
+    struct inputs inputs;
+    struct intern process_ids, intervals;
+    struct process *processes; /* `process_ids.count` of them */
+    size_t process_capacity;
+    struct snapshot *snapshots; /* by process, then by time */
+    size_t snapshot_count, snapshot_capacity;
+    size_t files_read, files_refused;
+    size_t files_of_other_runs, files_unselected;
+    int64_t start_ns, end_ns;
+};
+
+struct report {
+    struct stacks stacks;
+    struct column columns[PROFILE_MAX_TYPES];
+    size_t column_count;
+    struct side subject, base;
+    bool has_base;
+    /* These describe the subject. */
+    struct intern labels; /* "key=value", of whole processes; the first few */
+    struct intern lost_names;
+    struct tally lost;
+    int64_t old_after_ns;
+    const char *default_type; /* that another profiler's file asks for, or NULL */
+    const char *period_type, *period_unit;
+    int64_t period;
+    bool mixed_periods;
+};
+
+struct report_source {
+    const char *const *paths;
+    size_t path_count;
+    struct selection selection;
+    size_t limit; /* on one file's size */
+};
+
+/* `detailed` is as in struct stacks. NULL when out of memory. */
+struct report *report_create(bool detailed);
+void report_destroy(struct report *report);
+
+/* Reads the subject, then perhaps a base. A bad file in a folder is skipped with a warning; one
+ * that the user named is an error. It is none if no file is left: see `files_read`. */
+bool report_read(struct report *report, const struct report_source *source, struct error *error);
+bool report_subtract(struct report *report, const struct report_source *source,
+                     struct error *error);
+
+/* Reads one of the subject's snapshots again and adds its live bytes to `by_stack`. */
+bool report_load_snapshot(struct report *report, const struct snapshot *snapshot,
+                          struct tally *by_stack, struct error *error);
+
+/* The column of this type, or NULL. Under a base, both sides must have it. */
+const struct column *report_column(const struct report *report, const char *type);
+/* The column that most users want to see first; NULL if there is none. */
+const struct column *report_default_column(const struct report *report);
+/* The column that counts the blocks or events of `column`, or NULL. */
+const struct column *report_count_column(const struct report *report, const struct column *column);
+
+/* Fills `stacks.names` with these columns and returns it; call it once. NULL when out of memory. */
+const struct profile *report_export(struct report *report, const struct column *const *columns,
+                                    size_t count);

@@ -1,0 +1,48 @@
+/* Numbers the distinct call stacks of many files. Its size depends on them, not on the files. */
+#pragma once
+
+#include "agent/report/selection.h"
+
+struct stacks {
+    struct profile *names; /* strings, functions and locations, but no samples */
+    struct intern table;   /* `count` is the number of stacks */
+    /* Keep addresses, inlining and labels, as a merged pprof needs. Otherwise a location is one
+     * frame, and stacks that read the same are the same. */
+    bool detailed;
+    /* Private. */
+    struct intern modules;
+    uint32_t *module_mappings;
+    size_t module_capacity;
+    uint8_t *verdicts; /* the selection's patterns, by function name */
+    size_t verdict_capacity;
+};
+
+struct stack {
+    const uint32_t *frames; /* locations of `names`, leaf first; never empty */
+    size_t depth;
+    const struct profile_label *labels;
+    size_t label_count;
+};
+
+/* The strings last as long as the stacks. */
+struct frame {
+    uint32_t function;
+    const char *name, *file;
+    uint32_t line;
+};
+
+/* Gets a stack's number and the sample's values, one for each of the file's types. False stops. */
+typedef bool stack_visitor(void *context, uint32_t stack, const int64_t *values);
+
+/* False when out of memory, here and below. */
+bool stacks_init(struct stacks *stacks, bool detailed);
+void stacks_clear(struct stacks *stacks);
+
+/* Visits the file's selected samples that are not zero in all of the columns whose bits are set.
+ * Every call must bring the same patterns. */
+bool stacks_visit(struct stacks *stacks, const struct profile *file,
+                  const struct selection *selection, uint32_t columns, stack_visitor *visit,
+                  void *context);
+
+struct stack stacks_get(const struct stacks *stacks, uint32_t index);
+struct frame stacks_frame(const struct stacks *stacks, uint32_t location);

@@ -1,0 +1,181 @@
+#include "agent/report/summary.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "agent/report/heading.h"
+#include "agent/report/leaks.h"
+#include "agent/report/outlet.h"
+#include "agent/report/page.h"
+#include "agent/report/top.h"
+#include "config/clock.h"
+#include "config/log.h"
+
+#define PREFIX "smolder: "
+
+enum { SITES_SHOWN = 3 };
+
+struct summary {
+    FILE *out;
+    struct report *report;
+    struct wrappers wrappers;
+    bool colour;
+};
+
+static bool has_samples(const struct report *report)
+{
+    for (size_t i = 0; i < report->column_count; i++)
+        if (report->columns[i].total)
+            return true;
+    return false;
+}
+
+static void print_site(const struct summary *summary, const struct frame *frame)
+{
+    style_put_frame(summary->out, summary->colour, frame->name, frame->file, frame->line);
+    fputc('\n', summary->out);
+}
+
+/* A total, with its top sites under it. */
+static bool print_type(struct summary *summary, const char *type, const char *title)
+{
+    const struct report *report = summary->report;
+    const struct column *column = report_column(report, type);
+    if (!column)
+        return true;
+    FILE *out = summary->out;
+    fprintf(out, PREFIX "%s: ", title);
+    style_put(out, summary->colour, STYLE_BOLD,
+              style_value(column->total, column->unit, false).text);
+    const struct column *counts = report_count_column(report, column);
+    if (counts && counts->total)
+        fprintf(out, " in %s %s%s", style_value(counts->total, counts->unit, false).text,
+                column->is_heap ? "block" : "wait", counts->total == 1 ? "" : "s");
+    if (column->is_snapshot && report->subject.process_ids.count > 1)
+        fputs(", summed over the processes", out);
+    fputc('\n', out);
+
+    /* Time is spread over a function's lines, whereas an allocation has one. */
+    struct top_options options = {.wrappers = &summary->wrappers, .by_line = column->is_heap};
+    size_t count;
+    struct top_row *rows = top_rank(report, column, &options, &count);
+    if (!rows)
+        return false;
+    for (size_t i = 0; i < count && i < SITES_SHOWN; i++) {
+        double percent = amount_percent(rows[i].flat, column->total);
+        if (percent < 1)
+            break;
+        fprintf(out, PREFIX "%12s %3.0f%%  ", style_value(rows[i].flat, column->unit, false).text,
+                percent);
+        print_site(summary, &rows[i].frame);
+    }
+    free(rows);
+    return true;
+}
+
+static bool print_leaks(struct summary *summary, struct error *error)
+{
+    struct leaks leaks;
+    bool ok = leaks_find(summary->report, &summary->wrappers, &leaks, error);
+    if (ok && leaks.count)
+        fputs(PREFIX "growing steadily:\n", summary->out);
+    for (size_t i = 0; ok && i < leaks.count && i < SITES_SHOWN; i++) {
+        struct frame frame = stacks_frame(&summary->report->stacks, leaks.sites[i].site);
+        fprintf(summary->out, PREFIX "%17s  ", leak_rate_text(&leaks.sites[i]).text);
+        print_site(summary, &frame);
+    }
+    free(leaks.sites);
+    return ok;
+}
+
+/* A program that frees everything before it exits is best seen at its peak. */
+static const struct column *first_column(const struct report *report)
+{
+    const struct column *peak = report_column(report, "peak_space");
+    return peak && peak->total ? peak : report_default_column(report);
+}
+
+static bool write_page(struct summary *summary, const struct summary_request *request,
+                       struct error *error)
+{
+    char stamp[32] = "", *path;
+    time_t seconds = summary->report->subject.start_ns / NS_PER_SECOND;
+    struct tm parts;
+    if (gmtime_r(&seconds, &parts))
+        strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", &parts);
+    if (asprintf(&path, "%s/run.%s.%.8s.html", request->folder, stamp, request->run) < 0)
+        return error_set(error, "out of memory");
+    struct outlet page;
+    bool ok = outlet_open(&page, path, error);
+    if (ok) {
+        ok = page_write(page.stream, summary->report, first_column(summary->report),
+                        &summary->wrappers, error);
+        ok = outlet_close(&page, ok, error);
+    }
+    if (ok) {
+        fputs(PREFIX "flame graph: ", summary->out);
+        style_put(summary->out, summary->colour, STYLE_BOLD, path);
+        fputc('\n', summary->out);
+    }
+    free(path);
+    return ok;
+}
+
+static void print_lost(const struct summary *summary)
+{
+    if (summary->report->lost_names.count == 0)
+        return;
+    fputs(PREFIX, summary->out);
+    style_put(summary->out, summary->colour, STYLE_MORE, "lost: ");
+    heading_put_lost(summary->out, summary->report);
+    fputc('\n', summary->out);
+}
+
+static bool print_all(struct summary *summary, const struct summary_request *request,
+                      struct error *error)
+{
+    static const char *const sections[][2] = {
+        {"alloc_space", "allocated"},    {"peak_space", "peak"},
+        {"inuse_space", "live at exit"}, {"cpu", "CPU"},
+        {"wall", "wall time"},           {"delay", "lock waits"}};
+    const struct side *side = &summary->report->subject;
+    if (!has_samples(summary->report)) {
+        fputs(PREFIX "no samples were taken", summary->out);
+        fputs(side->files_read ? "; for a small program, try --sample-bytes 1\n" : "\n",
+              summary->out);
+        print_lost(summary);
+        return true;
+    }
+    fputs(PREFIX, summary->out);
+    heading_put_processes(summary->out, side);
+    fprintf(summary->out, " ran for %s\n",
+            style_value(side->end_ns - side->start_ns, "nanoseconds", false).text);
+    for (size_t i = 0; i < sizeof sections / sizeof *sections; i++)
+        if (!print_type(summary, sections[i][0], sections[i][1]))
+            return error_set(error, "out of memory");
+    bool ok = print_leaks(summary, error);
+    print_lost(summary);
+    return ok && write_page(summary, request, error);
+}
+
+bool summary_print(FILE *out, const struct summary_request *request)
+{
+    struct error error = {"out of memory"};
+    struct summary summary = {
+        .out = out, .report = report_create(false), .colour = outlet_takes_colour(out)};
+    struct report_source source = {
+        .paths = &request->folder,
+        .path_count = 1,
+        .selection = {.run = request->run, .run_start_ns = request->run_start_ns},
+        .limit = INPUTS_DEFAULT_LIMIT};
+    /* The folder is made at the first write, so a run that wrote nothing has none. */
+    source.path_count = access(request->folder, F_OK) == 0 || errno != ENOENT;
+    bool ok = summary.report && report_read(summary.report, &source, &error) &&
+              print_all(&summary, request, &error);
+    fflush(out);
+    if (!ok)
+        log_error("%s", error.message);
+    wrappers_clear(&summary.wrappers);
+    report_destroy(summary.report);
+    return ok;
+}

@@ -1,0 +1,129 @@
+#include "agent/report/top.h"
+
+#include <string.h>
+
+#include "agent/report/style.h"
+
+struct cell {
+    int64_t flat, cumulative;
+    uint32_t last_stack; /* plus 1: a recursive stack counts once */
+    uint32_t location;   /* the heaviest */
+};
+
+static void cell_add(struct cell *cell, uint32_t stack, int64_t value, bool is_leaf)
+{
+    if (is_leaf)
+        cell->flat = amount_add(cell->flat, value);
+    if (cell->last_stack != stack + 1)
+        cell->cumulative = amount_add(cell->cumulative, value);
+    cell->last_stack = stack + 1;
+}
+
+static bool outweighs(const struct cell *a, const struct cell *b)
+{
+    int order = amount_compare(amount_size(a->flat), amount_size(b->flat));
+    return order ? order > 0 : amount_size(a->cumulative) > amount_size(b->cumulative);
+}
+
+static void fill_cells(const struct report *report, const struct column *column,
+                       struct wrappers *wrappers, struct cell *lines, struct cell *functions)
+{
+    const struct stacks *stacks = &report->stacks;
+    for (uint32_t index = 0; index < stacks->table.count; index++) {
+        int64_t value = tally_get(&column->by_stack, index);
+        if (value == 0)
+            continue;
+        struct stack stack = stacks_get(stacks, index);
+        size_t leaf = column->is_heap ? wrappers_count(wrappers, stacks, stack) : 0;
+        for (size_t i = leaf; i < stack.depth; i++) {
+            uint32_t location = stack.frames[i];
+            cell_add(&lines[location], index, value, i == leaf);
+            cell_add(&functions[stacks_frame(stacks, location).function], index, value, i == leaf);
+        }
+    }
+    for (uint32_t location = 1; location <= stacks->names->locations.count; location++) {
+        lines[location].location = location;
+        struct cell *function = &functions[stacks_frame(stacks, location).function];
+        if (!function->location || outweighs(&lines[location], &lines[function->location]))
+            function->location = location;
+    }
+}
+
+static int heaviest_first(const void *left, const void *right, void *context)
+{
+    const struct top_row *a = left, *b = right;
+    const bool *by_cumulative = context;
+    int flat = amount_compare(amount_size(b->flat), amount_size(a->flat));
+    int cumulative = amount_compare(amount_size(b->cumulative), amount_size(a->cumulative));
+    int order = (*by_cumulative && cumulative) || !flat ? cumulative : flat;
+    order = order ? order : strcmp(a->frame.name, b->frame.name);
+    order = order ? order : strcmp(a->frame.file, b->frame.file);
+    return order ? order : amount_compare(a->frame.line, b->frame.line);
+}
+
+struct top_row *top_rank(const struct report *report, const struct column *column,
+                         const struct top_options *options, size_t *count)
+{
+    size_t line_count = (size_t)report->stacks.names->locations.count + 1;
+    size_t function_count = (size_t)report->stacks.names->functions.count + 1;
+    size_t cell_count = options->by_line ? line_count : function_count;
+    struct cell *lines = calloc(line_count + function_count, sizeof *lines);
+    struct top_row *rows = lines ? calloc(cell_count, sizeof *rows) : NULL;
+    *count = 0;
+    if (rows) {
+        fill_cells(report, column, options->wrappers, lines, lines + line_count);
+        const struct cell *cells = options->by_line ? lines : lines + line_count;
+        for (size_t i = 0; i < cell_count; i++)
+            if (cells[i].flat || cells[i].cumulative)
+                rows[(*count)++] =
+                    (struct top_row){stacks_frame(&report->stacks, cells[i].location),
+                                     cells[i].flat, cells[i].cumulative};
+        bool by_cumulative = options->by_cumulative;
+        qsort_r(rows, *count, sizeof *rows, heaviest_first, &by_cumulative);
+    }
+    free(lines);
+    return rows;
+}
+
+static void print_cell(FILE *out, const struct report *report, const struct column *column,
+                       int64_t value, bool colour)
+{
+    bool difference = report->has_base;
+    int64_t whole = difference ? column->base_total : column->total;
+    char share[32] = "-", cell[96];
+    if (whole)
+        snprintf(share, sizeof share, difference ? "%+.1f%%" : "%.1f%%",
+                 amount_percent(value, whole));
+    snprintf(cell, sizeof cell, "%11s %7s ", style_value(value, column->unit, difference).text,
+             share);
+    style_put(out, colour, value ? style_of_change(value, difference) : STYLE_DIM, cell);
+}
+
+bool top_print(FILE *out, const struct report *report, const struct column *column,
+               const struct top_options *options)
+{
+    size_t count;
+    struct top_row *rows = top_rank(report, column, options, &count);
+    if (!rows)
+        return false;
+    size_t shown = options->limit && options->limit < count ? options->limit : count;
+    if (count) {
+        style_put(out, options->colour, STYLE_BOLD,
+                  "       flat   flat%         cum    cum%  function");
+        fputc('\n', out);
+    } else {
+        fputs(report->has_base ? "No differences.\n" : "No samples.\n", out);
+    }
+    for (size_t i = 0; i < shown; i++) {
+        const struct frame *frame = &rows[i].frame;
+        print_cell(out, report, column, rows[i].flat, options->colour);
+        print_cell(out, report, column, rows[i].cumulative, options->colour);
+        fputc(' ', out);
+        style_put_frame(out, options->colour, frame->name, frame->file, frame->line);
+        fputc('\n', out);
+    }
+    if (shown < count)
+        fprintf(out, "(%zu more; --limit 0 shows all)\n", count - shown);
+    free(rows);
+    return true;
+}

@@ -1,0 +1,129 @@
+#include "agent/report/wrappers.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum kind { KIND_UNSEEN, KIND_CALLER, KIND_MARKER, KIND_KNOWN, KIND_USERS };
+
+/* Shell patterns for a function's qualified name. Names that programs use for real work of their
+ * own, such as buffer_alloc, must not match. */
+static const char *const known_names[] = {
+    /* The C library, and allocators that are linked in. */
+    "malloc", "calloc", "realloc", "reallocarray", "memalign", "posix_memalign", "aligned_alloc",
+    "valloc", "pvalloc", "strdup", "strndup", "wcsdup", "asprintf", "vasprintf", "__strdup",
+    "__strndup", "__asprintf*", "___asprintf*", "__vasprintf*", "__libc_*alloc*", "__GI_*alloc*",
+    "__GI_*dup", "__GI_*asprintf*", "_obstack_*", "rtld_?alloc", "je_*alloc*", "tc_*alloc",
+    "tc_new*", "mi_*alloc*", "mi_new*",
+    /* The customary names: xmalloc, zmalloc, emalloc and so on. */
+    "[a-z][mc]alloc", "[a-z]realloc", "[xz]zalloc", "[a-z]strdup", "[a-z]strndup", "xmemdup*",
+    "x[in][mc]alloc", "x*nrealloc", "xpalloc", "xreallocarray", "xasprintf", "xvasprintf",
+    "safe_*[mce]alloc", "my_[mc]alloc", "my_realloc", "checked_[mc]alloc", "checked_realloc",
+    /* Redis, GLib, CPython, nginx, OpenSSL, FFmpeg, libxml2, libuv and APR. */
+    "z*[mce]alloc_usable*", "ztry*alloc", "zmalloc_*", "zcalloc_num", "g_*malloc*", "g_*realloc*",
+    "g_slice_alloc*", "g_slice_copy", "g_memdup*", "g_strdup*", "g_strndup", "PyMem_*", "_PyMem_*",
+    "_PyObject_*alloc", "PyObject_*alloc", "pymalloc_*", "_PyObject_GC_Alloc", "_PyObject_GC_New*",
+    "_PyObject_New*", "PyType_GenericAlloc", "_PyType_AllocNoTrack", "ngx_alloc", "ngx_calloc",
+    "ngx_memalign", "ngx_p*alloc*", "CRYPTO_*alloc", "CRYPTO_*dup", "av_*[mce]alloc*", "av_strdup",
+    "xmlMalloc*", "xmlRealloc", "xmlStr*dup", "uv__*alloc", "apr_p*alloc", "allocator_alloc",
+    /* PostgreSQL, SQLite, talloc, Lua, Ruby, PHP and Perl. */
+    "palloc*", "repalloc*", "AllocSet*lloc*", "MemoryContextAlloc*", "sqlite3*[mM]alloc*",
+    "sqlite3*[rR]ealloc*", "dbMallocRawFinish", "mallocWithAlarm", "_talloc*", "__talloc*",
+    "talloc_*", "l_alloc", "luaM_*", "ruby_x*alloc*", "ruby_sized_x*", "objspace_x*alloc*",
+    "__zend_*alloc", "_e[mc]alloc*", "_erealloc*", "Perl_safesys*",
+    /* C++, with the standard containers. */
+    "operator new*", "*::operator new*", "_Zn[wa][mj]*", "std::*", "__gnu_cxx::*",
+    "__cxa_allocate_exception",
+    /* Rust. Its std:: is covered above. */
+    "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc*::*", "alloc::*", "<alloc::*", "core::*",
+    "<core::*", "<std::*", "hashbrown::*", "<hashbrown::*", "<* as alloc::*",
+    "<* as core::alloc::*"};
+
+/* Inlined functions often come with a bare name, but their file gives them away. */
+static const char *const known_files[] = {"*/include/c++/*", "*library/alloc/src/*",
+                                          "*library/core/src/*", "*library/std/src/*",
+                                          "*/hashbrown-*/src/*"};
+
+static bool matches_any(const char *text, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], text, 0) == 0)
+            return true;
+    return false;
+}
+
+/* "void std::vector<int>::grow<int>(int&&) [clone .cold]" becomes "std::vector::grow", and
+ * "zmalloc.part.0" becomes "zmalloc". Rust's "<T as Trait>::method" stays as it is. */
+static void plain_name(char *out, size_t size, const char *name)
+{
+    size_t length = 0, nesting = 0;
+    bool verbatim = name[0] == '<';
+    for (const char *at = name; *at && length + 1 < size; at++) {
+        if (!verbatim && nesting == 0 && strncmp(at, "operator", strlen("operator")) == 0)
+            verbatim = true;
+        if (verbatim) {
+            out[length++] = *at;
+        } else if (*at == '<' || strncmp(at, "(anonymous", strlen("(anonymous")) == 0) {
+            nesting++;
+        } else if (nesting) {
+            nesting += *at == '(';
+            nesting -= *at == '>' || *at == ')';
+        } else if (*at == '(' || *at == '.' || *at == '@' || (at[0] == ' ' && at[1] == '[')) {
+            break;
+        } else if (*at == ' ') {
+            length = 0; /* That was the return type. */
+        } else {
+            out[length++] = *at;
+        }
+    }
+    out[length] = '\0';
+}
+
+bool wrapper_is_known(const char *name, const char *file)
+{
+    char plain[512];
+    plain_name(plain, sizeof plain, name);
+    return matches_any(plain, known_names, sizeof known_names / sizeof *known_names) ||
+           matches_any(file, known_files, sizeof known_files / sizeof *known_files);
+}
+
+static enum kind kind_of(struct wrappers *wrappers, const struct stacks *stacks, uint32_t location)
+{
+    if (location < wrappers->capacity && wrappers->kinds[location] != KIND_UNSEEN)
+        return wrappers->kinds[location];
+    struct frame frame = stacks_frame(stacks, location);
+    enum kind kind = KIND_CALLER;
+    if (frame.name[0] == '[')
+        kind = KIND_MARKER;
+    else if (wrappers->pattern && regexec(wrappers->pattern, frame.name, 0, NULL, 0) == 0)
+        kind = KIND_USERS;
+    else if (wrapper_is_known(frame.name, frame.file))
+        kind = KIND_KNOWN;
+    if (array_reserve(&wrappers->kinds, &wrappers->capacity, (size_t)location + 1, 1))
+        wrappers->kinds[location] = kind;
+    return kind;
+}
+
+size_t wrappers_count(struct wrappers *wrappers, const struct stacks *stacks, struct stack stack)
+{
+    if (wrappers->off)
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; wrappers->pattern && i < stack.depth; i++)
+        if (kind_of(wrappers, stacks, stack.frames[i]) == KIND_USERS)
+            count = i + 1;
+    while (count < stack.depth && kind_of(wrappers, stacks, stack.frames[count]) == KIND_KNOWN)
+        count++;
+    /* A wrapper says more than "[truncated]" does. */
+    if (count > 0 &&
+        (count == stack.depth || kind_of(wrappers, stacks, stack.frames[count]) == KIND_MARKER))
+        count--;
+    return count;
+}
+
+void wrappers_clear(struct wrappers *wrappers)
+{
+    free(wrappers->kinds);
+    wrappers->kinds = NULL;
+    wrappers->capacity = 0;
+}

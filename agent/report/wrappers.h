@@ -1,0 +1,21 @@
+/* Finds the caller that matters, behind the functions that only pass an allocation on. */
+#pragma once
+
+#include "agent/report/stacks.h"
+
+/* All zero knows the built-in wrappers. */
+struct wrappers {
+    const regex_t *pattern; /* the user's own; or NULL */
+    bool off;
+    /* Private: what each frame was found to be. */
+    uint8_t *kinds;
+    size_t capacity;
+};
+
+/* Whether a function belongs to an allocator, a standard library or a well-known wrapper. */
+bool wrapper_is_known(const char *name, const char *file);
+
+/* How many frames to drop from the leaf: the outermost match of the user's pattern with all that
+ * it calls, then known wrappers. At least one frame stays. */
+size_t wrappers_count(struct wrappers *wrappers, const struct stacks *stacks, struct stack stack);
+void wrappers_clear(struct wrappers *wrappers);
