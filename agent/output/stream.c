@@ -18,6 +18,7 @@
 #include "config/text.h"
 
 enum { DEFAULT_BUFFER_LIMIT = 16 << 20 };
+#define NO_TERMINAL "it is a terminal, and a trace is not text"
 
 enum stream_kind { STREAM_FILE, STREAM_SOCKET, STREAM_PIPE, STREAM_BLOCKING_PIPE };
 
@@ -151,6 +152,8 @@ struct stream *stream_adopt(int descriptor, const char *name, const struct strea
         stream_fail(stream, "it is not open for writing");
     else if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))
         stream->kind = STREAM_FILE;
+    else if (isatty(descriptor))
+        stream_fail(stream, NO_TERMINAL);
     else if (S_ISSOCK(status.st_mode))
         stream->kind = STREAM_SOCKET;
     else
@@ -166,6 +169,8 @@ static void open_path(struct stream *stream, const char *path)
     if (fd < 0 || fstat(fd, &status) != 0)
         stream_fail(stream, errno == ENXIO ? "nothing reads from it; start the reader first"
                                            : describe(errno));
+    else if (isatty(fd))
+        stream_fail(stream, NO_TERMINAL);
     else if (!S_ISREG(status.st_mode))
         stream->kind = STREAM_PIPE;
     else if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)

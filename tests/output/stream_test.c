@@ -1,0 +1,293 @@
+#include "agent/output/stream.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "config/clock.h"
+#include "tests/support/scratch.h"
+#include "tests/support/test.h"
+
+enum { PACKET_SIZE = 10007 };
+static const struct stream_options defaults;
+
+static int64_t in_a_minute(void)
+{
+    return clock_monotonic() + 60 * NS_PER_SECOND;
+}
+
+static bool write_packet(struct stream *stream, size_t number)
+{
+    char packet[PACKET_SIZE];
+    return stream_write(stream, memset(packet, (char)number, sizeof packet), sizeof packet);
+}
+
+struct reader {
+    int descriptor;
+    pthread_t thread;
+    size_t bytes, wrong_bytes;
+};
+
+static void *read_all(void *argument)
+{
+    struct reader *reader = argument;
+    char bytes[4096];
+    for (ssize_t got; (got = read(reader->descriptor, bytes, sizeof bytes)) > 0;) {
+        for (ssize_t i = 0; i < got; i++)
+            reader->wrong_bytes += bytes[i] != (char)(reader->bytes++ / PACKET_SIZE);
+    }
+    close(reader->descriptor);
+    return NULL;
+}
+
+/* Starts to read only now, and expects exactly `packets`. Returns what stream_finish did. */
+static bool finish_into(struct stream *stream, int descriptor, size_t packets)
+{
+    struct reader reader = {.descriptor = descriptor};
+    assert_int_equal(pthread_create(&reader.thread, NULL, read_all, &reader), 0);
+    bool finished = stream_finish(stream, in_a_minute());
+    pthread_join(reader.thread, NULL);
+    assert_int_equal(reader.bytes, packets * PACKET_SIZE);
+    assert_int_equal(reader.wrong_bytes, 0);
+    return finished;
+}
+
+static struct stream *open_stream(const char *destination, const struct stream_options *options)
+{
+    struct error error;
+    struct stream *stream = stream_open(destination, options, &error);
+    require(stream, "%s", error.message);
+    return stream;
+}
+
+static struct stream *adopt(int descriptor, const struct stream_options *options)
+{
+    struct error error;
+    struct stream *stream = stream_adopt(descriptor, "trace", options, &error);
+    require(stream, "%s", error.message);
+    return stream;
+}
+
+/* Blocking ends: the reader's, then the writer's. */
+static void make_channel(int ends[2], bool is_socket)
+{
+    assert_int_equal(is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends), 0);
+}
+
+static void assert_refused(const char *destination, const char *cause)
+{
+    struct error error;
+    assert_null(stream_open(destination, &defaults, &error));
+    assert_contains(error.message, destination);
+    assert_contains(error.message, cause);
+}
+
+static void a_late_reader_gets_everything_and_shared_flags_stay(void **state)
+{
+    (void)state;
+    for (int is_socket = 0, ends[2]; is_socket < 2; is_socket++) {
+        make_channel(ends, is_socket);
+        struct stream *stream = adopt(dup(ends[1]), &defaults);
+        assert_int_equal(stream_pollfd(stream).fd, -1);
+        for (size_t i = 0; i < 200; i++)
+            assert_true(write_packet(stream, i));
+        assert_true(stream_pollfd(stream).fd >= 0);
+        assert_false(fcntl(ends[1], F_GETFL) & O_NONBLOCK);
+        close(ends[1]);
+        assert_true(finish_into(stream, ends[0], 200));
+        assert_null(stream_error(stream));
+        stream_destroy(stream);
+    }
+}
+
+static void a_pipe_that_cannot_be_reopened_does_not_block_either(void **state)
+{
+    (void)state;
+    int ends[2];
+    make_channel(ends, false);
+    struct rlimit before;
+    getrlimit(RLIMIT_NOFILE, &before);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){1, before.rlim_max});
+    struct stream *stream = adopt(ends[1], &defaults);
+    setrlimit(RLIMIT_NOFILE, &before);
+    for (size_t i = 0; i < 200; i++)
+        assert_true(write_packet(stream, i));
+    assert_int_equal(stream_pollfd(stream).fd, ends[1]);
+    assert_true(finish_into(stream, ends[0], 200));
+    stream_destroy(stream);
+}
+
+static void an_overflow_ends_the_stream_after_a_whole_packet(void **state)
+{
+    (void)state;
+    int ends[2];
+    make_channel(ends, false);
+    struct stream *stream = adopt(ends[1], &(struct stream_options){.buffer_limit = 100 << 10});
+    size_t accepted = 0, room = (size_t)fcntl(ends[0], F_GETPIPE_SZ) + (100 << 10);
+    while (write_packet(stream, accepted))
+        assert_true(++accepted * PACKET_SIZE <= room);
+    assert_false(write_packet(stream, 0));
+    assert_false(finish_into(stream, ends[0], accepted));
+    assert_string_equal(stream_error(stream),
+                        "trace: the reader is too slow, and the buffer of 100 KiB is full");
+    stream_destroy(stream);
+}
+
+static void a_reader_that_leaves_ends_the_stream_without_a_signal(void **state)
+{
+    (void)state;
+    signal(SIGPIPE, SIG_DFL);
+    for (int is_socket = 0, ends[2]; is_socket < 2; is_socket++) {
+        make_channel(ends, is_socket);
+        struct stream *stream = adopt(ends[1], &defaults);
+        assert_true(write_packet(stream, 0));
+        close(ends[0]);
+        assert_false(write_packet(stream, 1));
+        assert_false(stream_pump(stream));
+        assert_string_equal(stream_error(stream), "trace: the reader went away");
+        stream_destroy(stream);
+    }
+}
+
+static void finishing_gives_up_at_the_deadline(void **state)
+{
+    (void)state;
+    int ends[2];
+    make_channel(ends, true);
+    struct stream *stream = adopt(ends[1], &defaults);
+    for (size_t i = 0; stream_pollfd(stream).fd < 0; i++)
+        assert_true(write_packet(stream, i));
+    assert_false(stream_finish(stream, clock_monotonic() + 20 * NS_PER_MS));
+    assert_contains(stream_error(stream), "did not take the end in time");
+    stream_destroy(stream);
+    close(ends[0]);
+}
+
+static void a_file_that_cannot_grow_is_cut_back_to_a_whole_packet(void **state)
+{
+    (void)state;
+    const char *path = scratch_text("%s/trace", scratch_folder());
+    struct stream *stream = open_stream(path, &defaults);
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, SIG_DFL);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){3 * PACKET_SIZE + 500, before.rlim_max});
+    size_t accepted = 0, size;
+    while (accepted < 10 && write_packet(stream, accepted))
+        accepted++;
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_int_equal(accepted, 3);
+    assert_contains(stream_error(stream), "File too large");
+    scratch_read(path, &size);
+    assert_int_equal(size, 3 * PACKET_SIZE);
+    stream_destroy(stream);
+}
+
+static void a_file_is_replaced_unless_another_stream_has_it(void **state)
+{
+    (void)state;
+    const char *path = scratch_text("%s/trace", scratch_folder());
+    scratch_write(path, "an old trace", 12);
+    struct stream *stream = open_stream(path, &defaults);
+    assert_true(stream_write(stream, "new", 3));
+    assert_refused(path, "put %p in the name");
+    assert_true(stream_finish(stream, 0));
+    assert_string_equal(scratch_read(path, NULL), "new");
+    stream_destroy(stream);
+}
+
+static void bad_destinations_are_refused_with_the_cause(void **state)
+{
+    (void)state;
+    const char *folder = scratch_folder(), *fifo = scratch_text("%s/fifo", folder);
+    assert_int_equal(mkfifo(fifo, 0600), 0);
+    assert_refused(fifo, "start the reader first");
+    assert_refused(folder, "Is a directory");
+    assert_refused(scratch_text("%s/no/trace", folder), "No such file");
+    for (const char *const *url =
+             STRINGS("tcp://", "tcp://host", "tcp://host:", "tcp://:80", "tcp://host:0",
+                     "tcp://host:65536", "tcp://host:80/x", "tcp://::1:80", "tcp://host:http");
+         *url; url++)
+        assert_refused(*url, "expected a host and a port");
+
+    struct error error;
+    assert_null(stream_adopt(open("/dev/null", O_RDONLY), "trace", &defaults, &error));
+    assert_string_equal(error.message, "trace: it is not open for writing");
+}
+
+/* Bound but not yet listening. */
+static int bind_loopback(int *port)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int descriptor = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(bind(descriptor, (struct sockaddr *)&address, size), 0);
+    assert_int_equal(getsockname(descriptor, (struct sockaddr *)&address, &size), 0);
+    *port = ntohs(address.sin_port);
+    return descriptor;
+}
+
+static void enter(void *calls)
+{
+    *(int *)calls = *(int *)calls * 10 + 1;
+}
+
+static void leave(void *calls)
+{
+    *(int *)calls = *(int *)calls * 10 + 2;
+}
+
+static void packets_reach_a_tcp_reader_and_the_look_up_is_gated(void **state)
+{
+    (void)state;
+    int port, calls = 0, listener = bind_loopback(&port);
+    assert_int_equal(listen(listener, 1), 0);
+    struct stream *stream = open_stream(
+        scratch_text("tcp://127.0.0.1:%d/", port),
+        &(struct stream_options){.gate_enter = enter, .gate_leave = leave, .context = &calls});
+    for (size_t i = 0; i < 1000; i++)
+        assert_true(write_packet(stream, i));
+    assert_true(finish_into(stream, accept(listener, NULL, NULL), 1000));
+    assert_int_equal(calls, 12);
+    stream_destroy(stream);
+    close(listener);
+}
+
+static void a_refused_connection_says_so(void **state)
+{
+    (void)state;
+    int port, not_listening = bind_loopback(&port);
+    struct error error;
+    struct stream *stream =
+        stream_open(scratch_text("tcp://127.0.0.1:%d", port), &defaults, &error);
+    if (stream) {
+        write_packet(stream, 0);
+        assert_false(stream_finish(stream, in_a_minute()));
+    }
+    assert_contains(stream ? stream_error(stream) : error.message,
+                    "cannot connect: Connection refused");
+    stream_destroy(stream);
+    close(not_listening);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_late_reader_gets_everything_and_shared_flags_stay),
+        cmocka_unit_test(a_pipe_that_cannot_be_reopened_does_not_block_either),
+        cmocka_unit_test(an_overflow_ends_the_stream_after_a_whole_packet),
+        cmocka_unit_test(a_reader_that_leaves_ends_the_stream_without_a_signal),
+        cmocka_unit_test(finishing_gives_up_at_the_deadline),
+        cmocka_unit_test(a_file_that_cannot_grow_is_cut_back_to_a_whole_packet),
+        cmocka_unit_test(a_file_is_replaced_unless_another_stream_has_it),
+        cmocka_unit_test(bad_destinations_are_refused_with_the_cause),
+        cmocka_unit_test(packets_reach_a_tcp_reader_and_the_look_up_is_gated),
+        cmocka_unit_test(a_refused_connection_says_so),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
