@@ -19,7 +19,7 @@ enum {
     CONNECTION_LIFETIME_SECONDS = 600,
 };
 
-enum slot_state { SLOT_FREE, SLOT_NEEDS_ADDRESS, SLOT_RUNNING, SLOT_ENDED };
+enum slot_state { SLOT_FREE, SLOT_WAITING, SLOT_RUNNING, SLOT_ENDED };
 
 struct slot {
     enum slot_state state;
@@ -27,6 +27,7 @@ struct slot {
     const void *body;
     size_t size;
     int64_t deadline_ns;
+    bool uses_bundle, tried_both_stores;
     CURL *easy;
     struct curl_slist *addresses;
     char detail[CURL_ERROR_SIZE];
@@ -40,6 +41,7 @@ struct transport {
     struct route route;
     struct headers headers;
     char ca_file[SETTINGS_PATH_SIZE];
+    bool uses_bundle; /* whether the system's CA bundle, not its CA folder, worked last */
     int64_t timeout_ns;
     int wake;
     /* Made at the first request: its descriptors are not close-on-exec, and by then a launcher
@@ -184,14 +186,19 @@ static bool set_route(const struct transport *transport, struct slot *slot)
            SET(RESOLVER_START_FUNCTION, forbid_lookup);
 }
 
+/* The system has its certificates twice. The folder is read one file at a time, as needed. Parsing
+ * the bundle holds the gate for tens of milliseconds, but minimal images have nothing else. So we
+ * use one, and the other if verification fails. */
 static bool set_trust(const struct transport *transport, struct slot *slot)
 {
     if (transport->ca_file[0] &&
         !(SET(CAINFO, transport->ca_file) && SET(PROXY_CAINFO, transport->ca_file)))
         return false;
-    /* Without a folder of certificates, libcurl parses the bundle once and shares it among
-     * connections. A TLS library that knows no such folder refuses the option. */
-    (void)SET(CAPATH, NULL);
+    /* Not every TLS library knows both options. */
+    if (transport->ca_file[0] || slot->uses_bundle)
+        (void)SET(CAPATH, NULL);
+    else
+        (void)SET(CAINFO, NULL);
     return SET(SSL_VERIFYPEER, 1L) && SET(SSL_VERIFYHOST, 2L);
 }
 
@@ -241,6 +248,14 @@ static void end_request(struct transport *transport, struct slot *slot, CURLcode
         transport->addresses_expire_ns = 0; /* the server may have moved */
     release_handle(transport, slot);
     slot->state = SLOT_ENDED;
+    if (slot->outcome.kind == OUTCOME_CERTIFICATE && !transport->ca_file[0] &&
+        !slot->tried_both_stores) {
+        transport->uses_bundle = slot->uses_bundle = !slot->uses_bundle;
+        slot->tried_both_stores = true;
+        slot->detail[0] = '\0';
+        slot->state = SLOT_WAITING;
+        transport_wake(transport);
+    }
 }
 
 static void start_request(struct transport *transport, struct slot *slot)
@@ -273,7 +288,7 @@ static void serve_waiting_requests(struct transport *transport)
     }
     for (size_t i = 0; i < TRANSPORT_SLOTS; i++) {
         struct slot *slot = &transport->slots[i];
-        if (slot->state != SLOT_NEEDS_ADDRESS)
+        if (slot->state != SLOT_WAITING)
             continue;
         if (transport->route.host_is_address || transport->addresses[0]) {
             start_request(transport, slot);
@@ -291,10 +306,11 @@ void transport_send(struct transport *transport, const void *body, size_t size, 
     while (slot->state != SLOT_FREE)
         slot++;
     int64_t now = clock_monotonic();
-    *slot = (struct slot){.state = SLOT_NEEDS_ADDRESS,
+    *slot = (struct slot){.state = SLOT_WAITING,
                           .tag = tag,
                           .body = body,
                           .size = size,
+                          .uses_bundle = transport->uses_bundle,
                           .deadline_ns = now + transport->timeout_ns};
     if (!transport->route.host_is_address && !transport->lookup &&
         now >= transport->addresses_expire_ns)
@@ -329,7 +345,7 @@ void transport_wait(struct transport *transport, int64_t until_ns)
         running |= slot->state == SLOT_RUNNING;
         if (slot->state == SLOT_ENDED)
             until_ns = 0;
-        else if (slot->state == SLOT_NEEDS_ADDRESS && slot->deadline_ns < until_ns)
+        else if (slot->state == SLOT_WAITING && slot->deadline_ns < until_ns)
             until_ns = slot->deadline_ns;
     }
     int64_t left_ns = until_ns - clock_monotonic();

@@ -53,7 +53,7 @@ struct uploader *uploader_create(const struct settings *settings, const struct u
 /* Copies the profile into the queue, adding __name__, service_name and __delta__. Never waits
  * for the network. */
 void uploader_push(struct uploader *uploader, const struct upload_profile *profile);
-/* Tries what is queued now, without waiting out a backoff. */
+/* Tries what is queued now, without waiting out a backoff. A Retry-After still holds. */
 void uploader_hurry(struct uploader *uploader);
 /* Context: any thread. */
 struct upload_stats uploader_stats(struct uploader *uploader);
