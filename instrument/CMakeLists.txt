@@ -1,7 +1,35 @@
-# This code runs in signal handlers and between other people's frames.
-add_compile_options(-fasynchronous-unwind-tables -fno-plt -ftls-model=initial-exec
+# This code runs in signal handlers and between other people's frames. The hooks need tail calls
+# in every build type, and -fno-builtin keeps the compiler from turning one hook into another.
+add_compile_options(-O2 -fasynchronous-unwind-tables -fno-plt -ftls-model=initial-exec
                     -U_FORTIFY_SOURCE)
 
 add_library(smolder_system STATIC runtime/system.c)
 
 add_subdirectory(unwind)
+
+add_library(smolder_live STATIC heap/live.c)
+target_link_libraries(smolder_live PUBLIC smolder_system)
+
+if(SMOLDER_SANITIZE)
+  return()
+endif()
+
+add_library(smolder SHARED
+  heap/heap.c heap/hooks.c heap/next.c heap/operators.c heap/pools.c heap/sampler.c heap/sites.c
+  link/courier.c link/identity.c link/link.c link/records.c
+  runtime/agent_library.c runtime/api.c runtime/fork.c runtime/gate.c runtime/keeper.c
+  runtime/labels.c runtime/lifecycle.c runtime/own_threads.c runtime/process.c runtime/stack.c
+  runtime/stderr.c runtime/thread.c)
+add_library(smolder::smolder ALIAS smolder)
+set_source_files_properties(heap/hooks.c heap/operators.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
+target_link_libraries(smolder PRIVATE smolder_live smolder_unwind smolder_config)
+target_include_directories(smolder INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(smolder PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/smolder.map)
+target_link_options(smolder PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/smolder.map
+  LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs LINKER:--gc-sections)
+# A program that calls none of our functions must still load us, also under --as-needed.
+target_link_options(smolder INTERFACE
+  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:smolder::smolder>,--pop-state")

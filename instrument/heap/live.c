@@ -1,0 +1,270 @@
+/* An address has one bucket, a cache line of keys, on each level. It goes into the first with
+ * room and never moves, so removal leaves no tombstone and the table never needs rebuilding. */
+#include "instrument/heap/live.h"
+
+#include <string.h>
+
+enum { BUCKET = 8, ARRAYS = 4, LEVELS = 7, BLOCK_WORDS = sizeof(struct live_block) / 8 };
+
+/* A key is 0 when free. Its flags say which filters count it. */
+#define KEY_ADDRESS ((UINT64_C(1) << 48) - 1)
+#define KEY_GENERATION ((uint64_t)(LIVE_GENERATIONS - 1) << 48)
+#define KEY_IN_SMALL (UINT64_C(1) << 60)
+#define KEY_IN_LARGE (UINT64_C(1) << 61)
+#define KEY_CLAIMED (UINT64_C(1) << 62)
+
+struct bucket {
+    _Atomic uint64_t keys[BUCKET];
+};
+
+/* Relaxed: the store of the key publishes it. */
+struct slot {
+    _Atomic uint64_t words[BLOCK_WORDS];
+};
+
+uint8_t live_filter[LIVE_LARGE_FILTER];
+uint32_t live_filter_mask = LIVE_SMALL_FILTER - 1;
+
+static _Atomic(struct bucket *) arrays[ARRAYS]; /* each is its buckets, then its slots */
+static _Atomic uint32_t levels_used;
+static _Atomic uint64_t filters_in_use = KEY_IN_SMALL;
+static _Atomic int64_t count;
+
+/* 8K, 64K, 512K and 4M slots. The last levels share the largest array. */
+static size_t array_of(size_t level)
+{
+    return level < ARRAYS ? level : ARRAYS - 1;
+}
+
+static size_t bucket_count(size_t array)
+{
+    return (size_t)1024 << 3 * array;
+}
+
+static size_t array_size(size_t array)
+{
+    return bucket_count(array) * (sizeof(struct bucket) + BUCKET * sizeof(struct slot));
+}
+
+static size_t bucket_index(size_t level, uint64_t address)
+{
+    return system_mix(address + level) & (bucket_count(array_of(level)) - 1);
+}
+
+static struct slot *slot_at(size_t array, size_t bucket, size_t place)
+{
+    return (struct slot *)(arrays[array] + bucket_count(array)) + bucket * BUCKET + place;
+}
+
+static void slot_read(struct slot *slot, struct live_block *block)
+{
+    uint64_t words[BLOCK_WORDS];
+    for (size_t i = 0; i < BLOCK_WORDS; i++)
+        words[i] = atomic_load_explicit(&slot->words[i], memory_order_relaxed);
+    memcpy(block, words, sizeof *block);
+}
+
+static void slot_write(struct slot *slot, const struct live_block *block)
+{
+    uint64_t words[BLOCK_WORDS];
+    memcpy(words, block, sizeof *block);
+    for (size_t i = 0; i < BLOCK_WORDS; i++)
+        atomic_store_explicit(&slot->words[i], words[i], memory_order_relaxed);
+}
+
+/* A counter that reaches its top stays there, which only costs false hits. */
+static void counter_add(size_t index, int change)
+{
+    uint8_t old = __atomic_load_n(&live_filter[index], __ATOMIC_RELAXED);
+    while (old != UINT8_MAX &&
+           !__atomic_compare_exchange_n(&live_filter[index], &old, (uint8_t)(old + change), true,
+                                        __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
+    }
+}
+
+static void filters_add(uint64_t key, int change)
+{
+    if (key & KEY_IN_SMALL)
+        counter_add((key >> 4) % LIVE_SMALL_FILTER, change);
+    if (key & KEY_IN_LARGE)
+        counter_add((key >> 4) % LIVE_LARGE_FILTER, change);
+}
+
+void live_flag_forever(const void *pointer)
+{
+    __atomic_store_n(&live_filter[((uintptr_t)pointer >> 4) % LIVE_SMALL_FILTER], UINT8_MAX,
+                     __ATOMIC_SEQ_CST);
+    __atomic_store_n(&live_filter[((uintptr_t)pointer >> 4) % LIVE_LARGE_FILTER], UINT8_MAX,
+                     __ATOMIC_SEQ_CST);
+}
+
+static void count_in_large_filter(_Atomic uint64_t *place)
+{
+    uint64_t key = atomic_load(place);
+    while ((key & KEY_ADDRESS) && !(key & KEY_IN_LARGE)) {
+        uint64_t counted = (key & KEY_ADDRESS) | KEY_IN_LARGE;
+        filters_add(counted, 1);
+        if (atomic_compare_exchange_strong(place, &key, key | KEY_IN_LARGE))
+            return;
+        filters_add(counted, -1);
+    }
+}
+
+static struct bucket *open_level(size_t level)
+{
+    size_t array = array_of(level);
+    struct bucket *buckets = atomic_load(&arrays[array]);
+    if (unlikely(!buckets)) {
+        struct bucket *fresh = system_map(array_size(array));
+        if (!fresh)
+            return NULL;
+        if (atomic_compare_exchange_strong(&arrays[array], &buckets, fresh))
+            buckets = fresh;
+        else
+            system_call(SYS_munmap, fresh, array_size(array));
+    }
+    uint32_t used = atomic_load(&levels_used);
+    while (used <= level && !atomic_compare_exchange_weak(&levels_used, &used, level + 1)) {
+    }
+    return buckets;
+}
+
+bool live_insert(const void *pointer, uint32_t generation, const struct live_block *block)
+{
+    uint64_t address = (uintptr_t)pointer & KEY_ADDRESS;
+    for (size_t level = 0; level < LEVELS; level++) {
+        struct bucket *buckets = open_level(level);
+        if (!buckets)
+            return false;
+        size_t index = bucket_index(level, address);
+        for (size_t i = 0; i < BUCKET; i++) {
+            _Atomic uint64_t *place = &buckets[index].keys[i];
+            uint64_t key = atomic_load_explicit(place, memory_order_relaxed);
+            if (key || !atomic_compare_exchange_strong(place, &key, KEY_CLAIMED))
+                continue;
+            slot_write(slot_at(array_of(level), index, i), block);
+            key = address | ((uint64_t)generation << 48 & KEY_GENERATION) | filters_in_use;
+            filters_add(key, 1);
+            /* Either live_enlarge_filter's walk sees this key, or we see its flag. */
+            atomic_store(place, key);
+            if (filters_in_use & KEY_IN_LARGE)
+                count_in_large_filter(place);
+            atomic_fetch_add_explicit(&count, 1, memory_order_relaxed);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Empties the place if it still holds that address. */
+static uint64_t take(_Atomic uint64_t *place, uint64_t address, struct slot *slot,
+                     struct live_block *block)
+{
+    uint64_t key = atomic_load(place);
+    while ((key & KEY_ADDRESS) == address) {
+        slot_read(slot, block);
+        if (atomic_compare_exchange_strong(place, &key, 0)) {
+            filters_add(key, -1);
+            atomic_fetch_sub_explicit(&count, 1, memory_order_relaxed);
+            return key;
+        }
+    }
+    return 0;
+}
+
+bool live_remove(const void *pointer, uint32_t *generation, struct live_block *block)
+{
+    uint64_t address = (uintptr_t)pointer & KEY_ADDRESS;
+    size_t levels = address ? atomic_load(&levels_used) : 0;
+    for (size_t level = 0; level < levels; level++) {
+        size_t array = array_of(level), index = bucket_index(level, address);
+        _Atomic uint64_t *keys = arrays[array][index].keys;
+        for (size_t i = 0; i < BUCKET; i++) {
+            if ((atomic_load_explicit(&keys[i], memory_order_relaxed) & KEY_ADDRESS) != address)
+                continue;
+            uint64_t key = take(&keys[i], address, slot_at(array, index, i), block);
+            *generation = (uint32_t)((key & KEY_GENERATION) >> 48);
+            return key != 0;
+        }
+    }
+    return false;
+}
+
+uint64_t live_count(void)
+{
+    int64_t blocks = atomic_load_explicit(&count, memory_order_relaxed);
+    return blocks > 0 ? (uint64_t)blocks : 0;
+}
+
+uint64_t live_table_bytes(void)
+{
+    uint64_t bytes = filters_in_use & KEY_IN_LARGE ? LIVE_LARGE_FILTER : LIVE_SMALL_FILTER;
+    for (size_t array = 0; array < ARRAYS && arrays[array]; array++)
+        bytes += array_size(array);
+    return bytes;
+}
+
+struct cursor {
+    size_t array, position;
+    _Atomic uint64_t *place;
+    struct slot *slot;
+    uint64_t key;
+};
+
+static bool next_block(struct cursor *at)
+{
+    for (; at->array < ARRAYS && arrays[at->array]; at->array++, at->position = 0) {
+        struct bucket *buckets = arrays[at->array];
+        while (at->position < bucket_count(at->array) * BUCKET) {
+            size_t index = at->position / BUCKET, i = at->position++ % BUCKET;
+            at->place = &buckets[index].keys[i];
+            at->key = atomic_load(at->place);
+            if (at->key & KEY_ADDRESS) {
+                at->slot = slot_at(at->array, index, i);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+bool live_filter_is_crowded(void)
+{
+    return live_count() > LIVE_SMALL_FILTER_BLOCKS && (filters_in_use & KEY_IN_SMALL);
+}
+
+/* Frees switch to the large filter only once it counts every block, and a block that the small
+ * one counts stays counted there, for a free that read the old mask. */
+void live_enlarge_filter(void)
+{
+    filters_in_use |= KEY_IN_LARGE;
+    for (struct cursor at = {0}; next_block(&at);)
+        count_in_large_filter(at.place);
+    __atomic_store_n(&live_filter_mask, LIVE_LARGE_FILTER - 1, __ATOMIC_SEQ_CST);
+    filters_in_use = KEY_IN_LARGE;
+}
+
+void live_clear(void (*removed)(const struct live_block *block))
+{
+    struct live_block block;
+    for (struct cursor at = {0}; live_count() && next_block(&at);) {
+        if (take(at.place, at.key & KEY_ADDRESS, at.slot, &block))
+            removed(&block);
+    }
+}
+
+void live_adopt(uint32_t generation, void (*prepare)(const struct live_block *block),
+                void (*moved)(const struct live_block *block))
+{
+    uint64_t mark = (uint64_t)generation << 48 & KEY_GENERATION;
+    struct live_block block;
+    for (struct cursor at = {0}; next_block(&at);) {
+        if ((at.key & KEY_GENERATION) == mark)
+            continue;
+        slot_read(at.slot, &block);
+        prepare(&block);
+        /* No new key has an old generation, so an unchanged key means an unchanged block. */
+        if (atomic_compare_exchange_strong(at.place, &at.key, (at.key & ~KEY_GENERATION) | mark))
+            moved(&block);
+    }
+}

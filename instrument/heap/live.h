@@ -1,0 +1,54 @@
+/* The sampled blocks that are live, by address. Lock-free and async-signal-safe.
+ *
+ * Every free asks live_may_hold, one load from a filter of counters; only on a hit does it
+ * search the table. */
+#pragma once
+
+#include "instrument/runtime/system.h"
+
+enum {
+    LIVE_SMALL_FILTER = 1 << 18, /* stays in the processor's cache */
+    LIVE_LARGE_FILTER = 1 << 23,
+    LIVE_SMALL_FILTER_BLOCKS = 4096,
+    LIVE_COMFORTABLE_BLOCKS = 1 << 21, /* half the table */
+    LIVE_GENERATIONS = 1 << 12,
+};
+
+/* What one sampled block stands for. */
+struct live_block {
+    uint64_t bytes, blocks;
+    uint64_t serial; /* its number in the allocation trace, or 0 */
+    uint32_t site;
+    uint32_t period; /* of its birth */
+};
+
+extern HIDDEN uint8_t live_filter[LIVE_LARGE_FILTER];
+extern HIDDEN uint32_t live_filter_mask;
+
+/* The counter of a block was raised before malloc returned it, so whatever handed the block to
+ * this thread also made the counter visible. Plain loads let the compiler fold them. */
+__attribute__((no_sanitize("thread"))) static inline bool live_may_hold(const void *pointer)
+{
+    return live_filter[(uint32_t)((uintptr_t)pointer >> 4) & live_filter_mask];
+}
+
+/* False if there is no room. The address must not be in the table. */
+bool live_insert(const void *pointer, uint32_t generation, const struct live_block *block);
+/* False if the address is not in the table. */
+bool live_remove(const void *pointer, uint32_t *generation, struct live_block *block);
+uint64_t live_count(void);
+uint64_t live_table_bytes(void);
+/* Makes live_may_hold true of this address for good. */
+void live_flag_forever(const void *pointer);
+
+/* The rest walk the table. One thread at a time may call them, while others insert and remove. */
+
+/* Whether the small filter has too many false hits by now. */
+bool live_filter_is_crowded(void);
+void live_enlarge_filter(void);
+/* Removes every block. */
+void live_clear(void (*removed)(const struct live_block *block));
+/* Moves the blocks of other generations into this one. `prepare` runs before a block moves and
+ * `moved` after, unless it was removed meanwhile. */
+void live_adopt(uint32_t generation, void (*prepare)(const struct live_block *block),
+                void (*moved)(const struct live_block *block));

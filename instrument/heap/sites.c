@@ -1,0 +1,365 @@
+#include "instrument/heap/sites.h"
+
+#include <string.h>
+
+#include "instrument/link/link.h"
+
+enum {
+    FOLDED_SITE = 0, /* in no chain, so 0 also ends one */
+    CHAINS = 1 << 15,
+    FRAME_GRAIN = 8, /* stacks are stored in multiples of this, and reused by size */
+    LONGEST_SEARCH = 64,
+    UNUSED = -1,
+    HEAP_WORDS = sizeof(struct segment_heap) / 8,
+};
+
+struct site {
+    _Atomic uint64_t hash;
+    _Atomic uint32_t next; /* in its chain, or among the unused */
+    /* Live blocks and samples under way; UNUSED while the site may be rewritten. Raising it
+     * acquires the fields below, which the store that ends UNUSED released. */
+    _Atomic int32_t references;
+    _Atomic uint32_t generation; /* of the process whose figures `live` holds */
+    _Atomic uint32_t idle_since; /* 1 + the agent's pass when it was found idle, or 0 */
+    uint32_t first_frame, depth;
+    uint64_t labels, span;
+    struct segment_heap live;
+};
+
+static struct tables {
+    _Atomic uint32_t chains[CHAINS];
+    struct site sites[SEGMENT_MAX_SITES];
+    uint64_t frames[SEGMENT_MAX_FRAMES];
+} * tables;
+
+static uint32_t site_count, frame_count, first_unused_site, swept_at_pass;
+static uint32_t first_unused_frames[FRAME_MAX_DEPTH / FRAME_GRAIN + 2];
+
+bool sites_prepare(void)
+{
+    if (tables)
+        return true;
+    tables = system_map(sizeof *tables);
+    if (!tables)
+        return false;
+    tables->frames[0] = FRAME_FOLDED;
+    tables->sites[FOLDED_SITE].depth = 1;
+    site_count = 1;
+    frame_count = FRAME_GRAIN;
+    return true;
+}
+
+static uint64_t hash_of(const struct site_key *key)
+{
+    /* Two lanes, since each multiplication waits for the one before it. */
+    uint64_t even = key->labels + key->depth, odd = key->span;
+    for (size_t i = 0; i + 1 < key->depth; i += 2) {
+        even = ((even << 23 | even >> 41) ^ key->frames[i]) * 0x9e3779b97f4a7c15u;
+        odd = ((odd << 23 | odd >> 41) ^ key->frames[i + 1]) * 0xbf58476d1ce4e5b9u;
+    }
+    return system_mix(system_mix(even + key->frames[key->depth - 1]) ^ odd);
+}
+
+static bool retain(struct site *site)
+{
+    int32_t references = atomic_load_explicit(&site->references, memory_order_relaxed);
+    while (references != UNUSED) {
+        if (atomic_compare_exchange_weak(&site->references, &references, references + 1)) {
+            if (unlikely(site->idle_since))
+                site->idle_since = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+void sites_release(uint32_t site)
+{
+    atomic_fetch_sub(&tables->sites[site].references, 1);
+}
+
+/* Without the lock, a site's reuse may lead this into another chain; it then just fails. */
+static uint32_t find(const struct site_key *key, uint64_t hash)
+{
+    uint32_t index = tables->chains[hash % CHAINS];
+    for (int steps = 0; index && steps < LONGEST_SEARCH; steps++) {
+        struct site *site = &tables->sites[index];
+        if (site->hash == hash && retain(site)) {
+            if (site->depth == key->depth && site->labels == key->labels &&
+                site->span == key->span &&
+                memcmp(&tables->frames[site->first_frame], key->frames, key->depth * 8) == 0)
+                return index;
+            sites_release(index);
+        }
+        index = site->next;
+    }
+    return SITE_NONE;
+}
+
+static size_t grains(size_t depth)
+{
+    return (depth + FRAME_GRAIN - 1) / FRAME_GRAIN;
+}
+
+static void discard(uint32_t index)
+{
+    struct site *site = &tables->sites[index];
+    _Atomic uint32_t *link = &tables->chains[site->hash % CHAINS];
+    while (*link && *link != index)
+        link = &tables->sites[*link].next;
+    if (*link)
+        *link = site->next;
+    tables->frames[site->first_frame] = first_unused_frames[grains(site->depth)];
+    site->next = first_unused_site;
+    first_unused_frames[grains(site->depth)] = site->first_frame;
+    first_unused_site = index;
+}
+
+static bool is_idle(struct segment *segment, uint32_t index)
+{
+    struct site *site = &tables->sites[index];
+    if (site->references != 0)
+        return false;
+    return site->generation != local.generation ||
+           (!segment->sites[index].allocated_blocks &&
+            (site->live.peak_mark != local.peak_bytes || !site->live.peak_bytes));
+}
+
+/* Frees the sites that have had nothing to report for two of the agent's passes. */
+static void sweep(struct segment *segment)
+{
+    uint32_t pass = segment->control.passes + 1;
+    if (pass == swept_at_pass)
+        return;
+    swept_at_pass = pass;
+    for (uint32_t index = 1; index < site_count; index++) {
+        struct site *site = &tables->sites[index];
+        int32_t none = 0;
+        if (!is_idle(segment, index))
+            continue;
+        if (!site->idle_since || site->idle_since > pass) {
+            site->idle_since = pass;
+        } else if (pass - site->idle_since >= 2 &&
+                   atomic_compare_exchange_strong(&site->references, &none, UNUSED)) {
+            if (site->idle_since)
+                discard(index);
+            else
+                site->references = 0; /* it was used between our two looks */
+        }
+    }
+}
+
+static uint32_t add(struct segment *segment, const struct site_key *key, uint64_t hash)
+{
+    if (site_count > SEGMENT_MAX_SITES / 2 || frame_count > SEGMENT_MAX_FRAMES / 2)
+        sweep(segment);
+    uint32_t *unused_frames = &first_unused_frames[grains(key->depth)];
+    uint32_t room = (uint32_t)grains(key->depth) * FRAME_GRAIN;
+    if ((!first_unused_site && site_count == SEGMENT_MAX_SITES) ||
+        (!*unused_frames && frame_count + room > SEGMENT_MAX_FRAMES))
+        return SITE_NONE;
+
+    uint32_t index = first_unused_site ? first_unused_site : site_count++;
+    struct site *site = &tables->sites[index];
+    first_unused_site = site->next;
+    site->references = UNUSED;
+    if (*unused_frames) {
+        site->first_frame = *unused_frames;
+        *unused_frames = (uint32_t)tables->frames[site->first_frame];
+    } else {
+        site->first_frame = frame_count;
+        frame_count += room;
+    }
+    atomic_signal_fence(memory_order_seq_cst); /* a fork must not copy a half-taken entry */
+    memcpy(&tables->frames[site->first_frame], key->frames, key->depth * 8);
+    site->depth = (uint32_t)key->depth;
+    site->labels = key->labels;
+    site->span = key->span;
+    site->generation = 0;
+    site->idle_since = 0;
+    site->hash = hash;
+    site->next = tables->chains[hash % CHAINS];
+    site->references = 1;
+    tables->chains[hash % CHAINS] = index;
+    return index;
+}
+
+static void copy_definition(struct segment *segment, uint32_t index)
+{
+    const struct site *site = &tables->sites[index];
+    struct segment_site *shared = &segment->sites[index];
+    memcpy(&segment->frames[site->first_frame], &tables->frames[site->first_frame],
+           site->depth * sizeof(uint64_t));
+    shared->first_frame = site->first_frame;
+    shared->depth = site->depth;
+    shared->labels = site->labels;
+    shared->span = site->span;
+    if (segment->control.site_count <= index)
+        atomic_store_explicit(&segment->control.site_count, index + 1, memory_order_release);
+}
+
+/* Whoever changes the figures copies them until the copy is seen to be current. So the last
+ * change wins, also against a slower thread, or the switch to a new segment. */
+static void mirror(uint32_t index)
+{
+    _Atomic uint64_t *own = (_Atomic uint64_t *)&tables->sites[index].live;
+    struct segment *segment = atomic_load(&local.segment);
+    if (unlikely(!segment))
+        return;
+    _Atomic uint64_t *shared = (_Atomic uint64_t *)&segment->sites[index].live;
+    uint64_t copied[HEAP_WORDS], changed;
+    do {
+        /* Backwards, so that the agent sees a peak saved before it sees the change after it. */
+        for (size_t i = HEAP_WORDS; i--;) {
+            copied[i] = atomic_load_explicit(&own[i], memory_order_relaxed);
+            atomic_store_explicit(&shared[i], copied[i], memory_order_release);
+        }
+        atomic_thread_fence(memory_order_seq_cst);
+        changed = 0;
+        for (size_t i = 0; i < HEAP_WORDS; i++)
+            changed |= copied[i] ^ atomic_load_explicit(&own[i], memory_order_relaxed);
+    } while (unlikely(changed));
+}
+
+void sites_claim(uint32_t index)
+{
+    struct site *site = &tables->sites[index];
+    struct segment *segment = local.segment;
+    if (site->generation == local.generation)
+        return;
+    if (!link_reserve(&segment->sites[index], sizeof(struct segment_site)) ||
+        !link_reserve(&segment->frames[site->first_frame], site->depth * sizeof(uint64_t)))
+        return;
+    memset(&site->live, 0, sizeof site->live);
+    copy_definition(segment, index);
+    site->generation = local.generation;
+}
+
+uint32_t sites_acquire(const struct site_key *key)
+{
+    uint64_t hash = hash_of(key);
+    uint32_t index = find(key, hash);
+    if (likely(index != SITE_NONE && tables->sites[index].generation == local.generation))
+        return index;
+
+    lock_take(&local.lock, true);
+    struct segment *segment = local.segment;
+    if (segment) {
+        if (index == SITE_NONE)
+            index = find(key, hash);
+        if (index == SITE_NONE)
+            index = add(segment, key, hash);
+        if (index == SITE_NONE) {
+            link_count_loss(SEGMENT_LOSS_FOLDED_STACKS, 1);
+            retain(&tables->sites[index = FOLDED_SITE]);
+        }
+        sites_claim(index);
+    }
+    if (index != SITE_NONE && (!segment || tables->sites[index].generation != local.generation)) {
+        sites_release(index);
+        index = SITE_NONE;
+    }
+    lock_release(&local.lock);
+    return index;
+}
+
+uint32_t sites_period(int64_t time_ns)
+{
+    return (uint32_t)(time_ns / link_age_period());
+}
+
+static void count_young(struct segment_heap *heap, const struct live_block *block, int sign)
+{
+    _Atomic uint64_t *slot = &heap->young[block->period % SEGMENT_YOUNG_PERIODS];
+    uint64_t mark = (uint64_t)block->period << SEGMENT_YOUNG_SHIFT, bytes;
+    uint64_t old = atomic_load_explicit(slot, memory_order_relaxed);
+    do {
+        bool same_period = (old & ~SEGMENT_YOUNG_BYTES) == mark;
+        bytes = same_period ? old & SEGMENT_YOUNG_BYTES : 0;
+        if (sign < 0 && !same_period)
+            return;
+        if (sign < 0)
+            bytes = bytes > block->bytes ? bytes - block->bytes : 0;
+        else
+            bytes = block->bytes < SEGMENT_YOUNG_BYTES - bytes ? bytes + block->bytes
+                                                               : SEGMENT_YOUNG_BYTES;
+    } while (!atomic_compare_exchange_weak(slot, &old, mark | bytes));
+}
+
+static void raise_to(_Atomic int64_t *highest, int64_t value)
+{
+    int64_t old = atomic_load_explicit(highest, memory_order_relaxed);
+    while (old < value && !atomic_compare_exchange_weak(highest, &old, value)) {
+    }
+}
+
+static void count(const struct live_block *block, int sign, bool young)
+{
+    struct segment_heap *heap = &tables->sites[block->site].live;
+    int64_t bytes = sign * (int64_t)block->bytes;
+    int64_t peak = atomic_load_explicit(&local.peak_bytes, memory_order_relaxed);
+    if (heap->peak_mark < peak) {
+        atomic_store_explicit(&heap->peak_bytes, heap->bytes, memory_order_relaxed);
+        atomic_store_explicit(&heap->peak_mark, peak, memory_order_release);
+    }
+    if (young)
+        count_young(heap, block, sign);
+    heap->blocks += sign * (int64_t)block->blocks;
+    heap->bytes += bytes;
+    mirror(block->site);
+
+    int64_t total =
+        bytes + atomic_fetch_add_explicit(&local.live_bytes, bytes, memory_order_relaxed);
+    if (total > peak) {
+        raise_to(&local.peak_bytes, total);
+        struct segment *segment = local.segment;
+        if (segment)
+            raise_to(&segment->control.peak_bytes, total);
+    }
+}
+
+void sites_count_live(const struct live_block *block, int sign)
+{
+    count(block, sign, true);
+}
+
+void sites_count_adopted(const struct live_block *block)
+{
+    count(block, 1, sites_period(system_now()) - block->period < SEGMENT_YOUNG_PERIODS);
+}
+
+void sites_publish(struct segment *segment)
+{
+    if (!tables)
+        return;
+    link_reserve(segment->sites, site_count * sizeof(struct segment_site));
+    link_reserve(segment->frames, frame_count * sizeof(uint64_t));
+    for (uint32_t index = 0; index < site_count; index++) {
+        const struct site *site = &tables->sites[index];
+        if (site->generation == local.generation && site->references != UNUSED)
+            copy_definition(segment, index);
+    }
+}
+
+void sites_carry_over(struct segment *old)
+{
+    struct segment *segment = local.segment;
+    for (uint32_t index = 0; index < site_count; index++) {
+        const struct site *site = &tables->sites[index];
+        if (site->generation != local.generation || site->references == UNUSED)
+            continue;
+        mirror(index);
+        struct segment_site *from = &old->sites[index], *to = &segment->sites[index];
+        to->allocated_bytes += atomic_exchange(&from->allocated_bytes, 0);
+        to->allocated_blocks += atomic_exchange(&from->allocated_blocks, 0);
+    }
+    raise_to(&segment->control.peak_bytes, local.peak_bytes);
+}
+
+uint64_t sites_table_bytes(void)
+{
+    if (!tables)
+        return 0;
+    return sizeof tables->chains +
+           2 * (site_count * sizeof(struct site) + frame_count * UINT64_C(8));
+}

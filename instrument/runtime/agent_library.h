@@ -1,0 +1,9 @@
+/* The agent as a library, with libcurl and libdw behind it. Only the agent's thread loads it. */
+#pragma once
+
+#include "config/error.h"
+#include "instrument/segment/host.h"
+
+/* Looks for it beside this library, before the program can change folder. Context: start-up. */
+bool agent_library_find(struct error *error);
+agent_entry *agent_library_load(struct error *error);

@@ -1,0 +1,81 @@
+#include "instrument/runtime/fork.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "instrument/heap/next.h"
+#include "instrument/heap/sampler.h"
+#include "instrument/link/link.h"
+#include "instrument/runtime/keeper.h"
+
+#define AGENT_LOAD_WAIT_NS (250 * NS_PER_MS)
+
+static pid_t (*next_fork)(void);
+
+static void before(void)
+{
+    int saved_errno = errno;
+    keeper_before_fork();
+    link_before_fork();
+    unwind_before_fork();
+    errno = saved_errno;
+}
+
+static void after(bool in_child)
+{
+    int saved_errno = errno;
+    /* Both sides draw, so that siblings get different seeds. */
+    uint64_t seed = thread_random();
+    if (in_child) {
+        process_after_fork();
+        thread_seed_process(seed);
+        sampler_reset_cap();
+    }
+    unwind_after_fork(in_child);
+    link_after_fork(in_child);
+    keeper_after_fork(in_child);
+    errno = saved_errno;
+}
+
+static void after_in_parent(void)
+{
+    after(false);
+}
+
+static void after_in_child(void)
+{
+    after(true);
+}
+
+void fork_prepare(void)
+{
+    static bool registered;
+    if (registered)
+        return;
+    /* The allocator's handlers must be older than ours, so that they run after ours has waited
+     * for our threads, which allocate. jemalloc registers its own at the first malloc. */
+    next.free(next.malloc(1));
+    registered = pthread_atfork(before, after_in_parent, after_in_child) == 0;
+}
+
+void fork_find_next(void)
+{
+    next_fork = dlsym(RTLD_NEXT, "fork");
+}
+
+/* Root's children tend to give up the right to read the agent library, so load it first. A fork
+ * handler cannot: libraries register handlers of their own as they load. */
+EXPORT pid_t fork(void)
+{
+    static _Atomic bool waited;
+    if (!next_fork)
+        fork_find_next();
+    if (process.running && process_agent_is_inside() && !waited && local.born_ns &&
+        system_call(SYS_geteuid) == 0) {
+        keeper_await_agent(system_now() + AGENT_LOAD_WAIT_NS);
+        waited = true;
+    }
+    return next_fork();
+}

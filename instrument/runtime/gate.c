@@ -1,0 +1,64 @@
+#include "instrument/runtime/gate.h"
+
+#include "instrument/runtime/thread.h"
+
+#define LONGEST_WAIT_NS (250 * NS_PER_MS)
+
+/* Sequentially consistent: a thread going in and a fork each write one and read the other. */
+static _Atomic uint32_t inside, closers;
+/* A wait ran out and the gate has not been empty since: a resolver hangs, say. */
+static _Atomic bool jammed;
+
+static void step_out(void)
+{
+    if (--inside == 0) {
+        jammed = false;
+        if (closers)
+            system_wake(&inside);
+    }
+}
+
+void gate_enter(void)
+{
+    if (this_thread.gate_depth++)
+        return;
+    for (;;) {
+        inside++;
+        uint32_t closed = closers;
+        if (!closed)
+            return;
+        step_out();
+        system_wait(&closers, closed, 0);
+    }
+}
+
+void gate_leave(void)
+{
+    if (--this_thread.gate_depth == 0)
+        step_out();
+}
+
+bool gate_close(void)
+{
+    closers++;
+    int64_t deadline_ns = system_now() + LONGEST_WAIT_NS;
+    for (uint32_t count; (count = inside) != 0;) {
+        if (jammed || !system_wait(&inside, count, deadline_ns)) {
+            jammed = inside != 0;
+            return !jammed;
+        }
+    }
+    return true;
+}
+
+void gate_open(void)
+{
+    if (--closers == 0)
+        system_wake(&closers);
+}
+
+void gate_reset(void)
+{
+    inside = closers = 0;
+    jammed = false;
+}

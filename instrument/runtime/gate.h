@@ -1,0 +1,14 @@
+/* Keeps a fork from copying a lock that one of our threads holds in the loader, libcurl or the
+ * resolver. Our threads pass through the gate for such steps; a fork closes it. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Context: our own threads. Calls may nest, and many threads may be inside. */
+void gate_enter(void);
+void gate_leave(void);
+/* Waits a bounded time for our threads to leave; false if one is still inside. */
+bool gate_close(void);
+void gate_open(void);
+/* In a forked child, where nobody is inside. */
+void gate_reset(void);

@@ -1,0 +1,29 @@
+/* What libsmolder.so hands to the agent library when the agent runs inside the program.
+ * The two are installed together, so unlike the segment this may change between releases. */
+#pragma once
+
+#include "config/settings.h"
+#include "instrument/segment/layout.h"
+
+#define HOST_AGENT_ENTRY "smolder_agent_run"
+
+struct agent_host {
+    const char *version; /* SMOLDER_VERSION; stays first */
+    const struct settings *settings;
+    struct segment *segment;
+    void (*log)(const char *line, size_t length);
+    /* As in struct upload_host. */
+    void (*thread_begin)(void);
+    void (*thread_end)(void);
+    void (*gate_enter)(void);
+    void (*gate_leave)(void);
+    /* Called once the agent's libraries are initialised. */
+    void (*ready)(void);
+    /* Sleeps until the monotonic deadline or the next request. */
+    void (*wait)(int64_t deadline_ns);
+    /* 0 while the agent is to go on; then the time by which it must have returned. */
+    int64_t (*stop_deadline)(void);
+};
+
+/* Serves the segment until told to stop. False if some of the last profiles were not delivered. */
+typedef bool agent_entry(const struct agent_host *host);
