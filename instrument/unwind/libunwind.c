@@ -17,35 +17,54 @@
 /* Bound now, as binding later would enter the loader from a signal handler. */
 enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE };
 
-static void *open_beside_us(const char *subfolder, const char *name)
+static void *open_beside_us(const char *name, int flags)
 {
+    static const char *const subfolders[] = {"smolder/", ""};
     Dl_info own;
     if (!dladdr((void *)libunwind_load, &own) || !own.dli_fname)
         return NULL;
     const char *slash = strrchr(own.dli_fname, '/');
-    char path[PATH_MAX];
-    if (!slash || snprintf(path, sizeof path, "%.*s/%s%s", (int)(slash - own.dli_fname),
-                           own.dli_fname, subfolder, name) >= (int)sizeof path)
-        return NULL;
-    return dlopen(path, OPEN_FLAGS);
+    void *handle = NULL;
+    for (size_t i = 0; slash && !handle && i < sizeof subfolders / sizeof *subfolders; i++) {
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%.*s/%s%s", (int)(slash - own.dli_fname), own.dli_fname,
+                     subfolders[i], name) < (int)sizeof path)
+            handle = dlopen(path, flags);
+    }
+    return handle;
 }
 
-/* A container may have nothing but a volume with our library and those that it loads. */
+/* The system's copy comes first, as the program may ask for the same name later. */
+static void open_dependencies(void)
+{
+    static const char *const names[] = {"liblzma.so.5", "libz.so.1", "libunwind.so.8"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (!dlopen(names[i], OPEN_FLAGS))
+            open_beside_us(names[i], OPEN_FLAGS);
+}
+
+/* If the program exports a libunwind of its own, ours would bind to that one's state and reset
+ * it. Sanitizers end a program that asks for deep binding. */
+static bool needs_deep_binding(void)
+{
+    return dlsym(RTLD_DEFAULT, SYMBOL(unw_local_addr_space)) &&
+           !dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path");
+}
+
 static void *open_library(struct error *error)
 {
-    void *handle = dlopen(MACHINE_LIBUNWIND, OPEN_FLAGS);
-    if (handle)
-        return handle;
-    error_set(error, "cannot load libunwind (%s); install it, or put it beside libsmolder.so",
-              dlerror());
-    static const char *const subfolders[] = {"smolder/", ""};
-    static const char *const needed[] = {"liblzma.so.5", "libz.so.1", "libunwind.so.8"};
-    for (size_t i = 0; !handle && i < sizeof subfolders / sizeof *subfolders; i++) {
-        /* The system's come first: the program may ask for the same name later. */
-        for (size_t j = 0; j < sizeof needed / sizeof *needed; j++)
-            if (!dlopen(needed[j], OPEN_FLAGS))
-                open_beside_us(subfolders[i], needed[j]);
-        handle = open_beside_us(subfolders[i], MACHINE_LIBUNWIND);
+    int flags = OPEN_FLAGS;
+    if (needs_deep_binding()) {
+        open_dependencies(); /* bound as usual, so that they use the program's allocator */
+        flags |= RTLD_DEEPBIND;
+    }
+    void *handle = dlopen(MACHINE_LIBUNWIND, flags);
+    if (!handle) {
+        /* A container may have nothing but a volume with our library and those that it loads. */
+        error_set(error, "cannot load libunwind (%s); install it, or put it beside libsmolder.so",
+                  dlerror());
+        open_dependencies();
+        handle = open_beside_us(MACHINE_LIBUNWIND, flags);
     }
     dlerror();
     return handle;

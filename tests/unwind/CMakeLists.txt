@@ -1,0 +1,42 @@
+pkg_check_modules(LIBUNWIND_GENERIC REQUIRED libunwind-generic)
+
+add_library(unwind_oracle STATIC oracle.c)
+target_link_libraries(unwind_oracle PUBLIC smolder_unwind test_support)
+
+smolder_unit_test(unwind_walk_test SOURCES walk_test.c LIBS unwind_oracle)
+smolder_unit_test(unwind_hostile_test SOURCES hostile_test.c LIBS unwind_oracle)
+
+if(SMOLDER_SANITIZE)
+  return()
+endif()
+
+# Plugins that differ only in the size of a frame, so that one takes the other's place in memory.
+foreach(size 24 88)
+  foreach(id sha1 none)
+    add_library(unwind_plugin_${id}_${size} MODULE plugin.c)
+    target_compile_definitions(unwind_plugin_${id}_${size} PRIVATE FRAME_SIZE="${size}")
+    target_link_options(unwind_plugin_${id}_${size} PRIVATE LINKER:--build-id=${id})
+    list(APPEND plugins unwind_plugin_${id}_${size})
+  endforeach()
+endforeach()
+
+# The unwinder in a shared library, as in libsmolder.so, and programs that host it.
+add_library(unwind_guest SHARED guest.c)
+target_link_libraries(unwind_guest PRIVATE smolder_unwind)
+add_executable(unwind_host host.c)
+target_link_libraries(unwind_host PRIVATE unwind_guest)
+add_executable(unwind_host_of_libunwind host.c)
+target_compile_definitions(unwind_host_of_libunwind PRIVATE USES_LIBUNWIND)
+target_link_libraries(unwind_host_of_libunwind PRIVATE unwind_guest ${LIBUNWIND_GENERIC_LINK_LIBRARIES})
+
+smolder_process_test(unwind_step_test SOURCES step_test.c LIBS unwind_oracle)
+target_compile_options(unwind_step_test PRIVATE -fstack-clash-protection)
+target_link_options(unwind_step_test PRIVATE LINKER:-z,lazy)
+smolder_process_test(unwind_modules_test SOURCES modules_test.c LIBS unwind_oracle)
+smolder_process_test(unwind_process_test SOURCES process_test.c LIBS unwind_oracle)
+smolder_process_test(unwind_hosts_test SOURCES hosts_test.c)
+add_dependencies(unwind_modules_test ${plugins})
+add_dependencies(unwind_hosts_test unwind_host unwind_host_of_libunwind)
+
+add_executable(unwind_benchmark benchmark.c)
+target_link_libraries(unwind_benchmark PRIVATE smolder_unwind)

@@ -1,0 +1,8 @@
+/* void plugin_call(void (*function)(void)), with the same code layout for any small FRAME_SIZE. */
+__asm__(".pushsection .text\n"
+        ".globl plugin_call\n.type plugin_call, @function\n"
+        "plugin_call:\n.cfi_startproc\n"
+        "sub $" FRAME_SIZE ", %rsp\n.cfi_adjust_cfa_offset " FRAME_SIZE "\n"
+        "call *%rdi\n"
+        "add $" FRAME_SIZE ", %rsp\n.cfi_def_cfa_offset 8\n"
+        "ret\n.cfi_endproc\n.popsection");

@@ -1,0 +1,276 @@
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "tests/support/scratch.h"
+#include "tests/unwind/oracle.h"
+
+static struct views views;
+
+static void capture(void)
+{
+    oracle_capture(&views);
+    NO_TAIL_CALL();
+}
+
+FRAME static void descend(int depth, void (*leaf)(void))
+{
+    if (depth)
+        descend(depth - 1, leaf);
+    else
+        leaf();
+    NO_TAIL_CALL();
+}
+
+static void cold_and_warm_walks_match_libgcc(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 3; round++) {
+        descend(600, capture);
+        assert_true(views.ours.count > 600);
+        oracle_assert_agrees(&views);
+    }
+}
+
+static void a_deep_stack_keeps_its_leaf_and_is_marked(void **state)
+{
+    (void)state;
+    struct trace whole = {0}, cut;
+    for (size_t capacity = FRAME_MAX_DEPTH; capacity >= 2; capacity--) {
+        memset(&cut, 0, sizeof cut);
+        cut.count = unwind_here(cut.frames, capacity);
+        if (!whole.count)
+            whole = cut;
+        assert_int_equal(cut.count, capacity < whole.count ? capacity : whole.count);
+        assert_memory_equal(cut.frames, whole.frames, (cut.count - 1) * sizeof *cut.frames);
+        assert_int_equal(trace_last(&cut),
+                         capacity < whole.count ? FRAME_TRUNCATED : trace_last(&whole));
+        assert_true(capacity == FRAME_MAX_DEPTH || cut.frames[capacity] == 0);
+    }
+    assert_true(trace_is_whole(&whole));
+}
+
+static int compare_and_capture(const void *left, const void *right)
+{
+    capture();
+    return *(const int *)left - *(const int *)right;
+}
+
+static void *sort(void *unused)
+{
+    int numbers[] = {3, 1, 2, 5, 4};
+    qsort(numbers, 5, sizeof *numbers, compare_and_capture);
+    return unused;
+}
+
+static void a_thread_is_walked_through_libc_to_its_root(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, sort, NULL), 0);
+    pthread_join(thread, NULL);
+    oracle_assert_agrees(&views);
+    assert_contains(unwind_module(frame_module(trace_last(&views.ours)))->path, "/libc.so");
+}
+
+static void nesting_handler(int number)
+{
+    if (number == SIGUSR1)
+        raise(SIGUSR2);
+    else
+        capture();
+    NO_TAIL_CALL();
+}
+
+static void nested_handlers_are_walked_on_either_stack(void **state)
+{
+    (void)state;
+    static char alternate[256 << 10];
+    stack_t old;
+    sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, &old);
+    for (int on_stack = 0; on_stack < 4; on_stack++) {
+        struct sigaction action = {.sa_handler = nesting_handler};
+        action.sa_flags = on_stack & 1 ? SA_ONSTACK : 0;
+        sigaction(SIGUSR1, &action, NULL);
+        action.sa_flags = on_stack & 2 ? SA_ONSTACK : 0;
+        sigaction(SIGUSR2, &action, NULL);
+        views.ours.count = 0;
+        raise(SIGUSR1);
+        oracle_assert_agrees(&views);
+    }
+    sigaltstack(&old, NULL);
+}
+
+static void walk_ours(void)
+{
+    views.ours.count = unwind_here(views.ours.frames, FRAME_MAX_DEPTH);
+}
+
+static void fiber(void)
+{
+    descend(5, walk_ours);
+    NO_TAIL_CALL();
+}
+
+static void a_fiber_is_walked_to_its_root_in_little_stack(void **state)
+{
+    (void)state;
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+    skip(); /* its frames are several times as large */
+#endif
+#endif
+    enum { SIZE = 16 << 10, PAINT = 0x5a };
+    static char stack[SIZE];
+    static ucontext_t outside, inside;
+    memset(stack, PAINT, SIZE);
+    getcontext(&inside);
+    inside.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SIZE};
+    inside.uc_link = &outside;
+    makecontext(&inside, fiber, 0);
+    swapcontext(&outside, &inside);
+    assert_int_equal(views.ours.count, 1 + 6 + 1 + 1);
+    assert_true(trace_is_whole(&views.ours));
+    size_t untouched = 0;
+    while (stack[untouched] == PAINT)
+        untouched++;
+#ifdef __OPTIMIZE__
+    assert_in_range(SIZE - untouched, 1, 1024);
+#endif
+}
+
+static void a_walk_keeps_errno_and_the_signal_mask(void **state)
+{
+    (void)state;
+    sigset_t before = {0}, after = {0};
+    pthread_sigmask(SIG_BLOCK, NULL, &before);
+    errno = EDOM;
+    descend(1, walk_ours);
+    assert_int_equal(errno, EDOM);
+    pthread_sigmask(SIG_BLOCK, NULL, &after);
+    assert_memory_equal(&before, &after, sizeof(uint64_t));
+}
+
+static void generated_code_is_one_marker_in_a_whole_stack(void **state)
+{
+    (void)state;
+    /* push %rbp; mov %rsp,%rbp; dec %edi; js 1f; call <itself>; jmp 2f; 1: call *%rsi; 2: leave;
+     * ret */
+    static const char code[] = "\x55\x48\x89\xe5\xff\xcf\x78\x07\xe8\xf3\xff\xff\xff\xeb\x02"
+                               "\xff\xd6\xc9\xc3";
+    char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *entry = memcpy(page + 64, code, sizeof code);
+    assert_int_equal(mprotect(page, 4096, PROT_READ | PROT_EXEC), 0);
+    struct trace direct;
+    direct.count = unwind_here(direct.frames, FRAME_MAX_DEPTH);
+    ((void (*)(int, void (*)(void)))entry)(20, walk_ours);
+    munmap(page, 4096);
+    assert_int_equal(views.ours.count, direct.count + 2);
+    assert_int_equal(views.ours.frames[1], FRAME_NO_UNWIND_DATA);
+    assert_memory_equal(views.ours.frames + 3, direct.frames + 1, (direct.count - 1) * 8);
+}
+
+/* Waits in a read with no frame pointer in the way, whatever the compiler's options. */
+void wait_in_read(int descriptor);
+__asm__(".pushsection .text\n"
+        "wait_in_read:\n.cfi_startproc\n"
+        "push %rbp\n.cfi_def_cfa_offset 16\n.cfi_offset %rbp, -16\n"
+        "push %rbx\n.cfi_def_cfa_offset 24\n.cfi_offset %rbx, -24\n"
+        "push %rax\n.cfi_def_cfa_offset 32\n"
+        "call wait_keeping_registers\n"
+        "add $24, %rsp\n.cfi_def_cfa_offset 8\nret\n.cfi_endproc\n"
+        "wait_keeping_registers:\n.cfi_startproc\n"
+        "lea -8(%rsp), %rsi\nmov $1, %edx\nxor %eax, %eax\nsyscall\nret\n.cfi_endproc\n"
+        "wait_with_frame_pointer:\n.cfi_startproc\n"
+        "push %rbp\n.cfi_def_cfa_offset 16\n.cfi_offset %rbp, -16\n"
+        "mov %rsp, %rbp\n.cfi_def_cfa_register %rbp\n"
+        "call wait_keeping_registers\n"
+        "leave\n.cfi_def_cfa %rsp, 8\nret\n.cfi_endproc\n"
+        ".popsection");
+void wait_with_frame_pointer(int descriptor);
+
+static struct {
+    void (*wait)(int);
+    int pipe[2];
+    _Atomic pid_t id;
+    struct trace own;
+} sleeper;
+
+static void sleep_at_leaf(void)
+{
+    sleeper.own.count = unwind_here(sleeper.own.frames, FRAME_MAX_DEPTH);
+    sleeper.id = gettid();
+    sleeper.wait(sleeper.pipe[0]);
+    NO_TAIL_CALL();
+}
+
+static void *run_sleeper(void *unused)
+{
+    descend(400, sleep_at_leaf);
+    return unused;
+}
+
+static void walk_sleeper(void (*wait)(int), struct trace *trace)
+{
+    sleeper.wait = wait;
+    sleeper.id = 0;
+    pthread_t thread;
+    assert_int_equal(pipe(sleeper.pipe), 0);
+    assert_int_equal(pthread_create(&thread, NULL, run_sleeper, NULL), 0);
+    while (!sleeper.id)
+        usleep(1000);
+    char line[256] = "";
+    while (strncmp(line, "0 ", 2) != 0) {
+        usleep(1000);
+        FILE *file = fopen(scratch_text("/proc/self/task/%d/syscall", sleeper.id), "re");
+        require(file && fgets(line, sizeof line, file), "cannot read the thread's state");
+        fclose(file);
+    }
+    char *pc = strrchr(line, ' ');
+    *pc++ = '\0';
+    trace->count = unwind_blocked(strtoul(pc, NULL, 16), strtoul(strrchr(line, ' '), NULL, 16),
+                                  trace->frames, FRAME_MAX_DEPTH);
+    close(sleeper.pipe[1]);
+    pthread_join(thread, NULL);
+    close(sleeper.pipe[0]);
+}
+
+static void a_blocked_thread_is_walked_from_another(void **state)
+{
+    (void)state;
+    struct trace trace;
+    walk_sleeper(wait_in_read, &trace);
+    assert_true(trace_is_whole(&trace));
+    assert_int_equal(trace.count, sleeper.own.count + 2);
+    assert_memory_equal(trace.frames + 3, sleeper.own.frames + 1, (sleeper.own.count - 1) * 8);
+}
+
+static void a_blocked_walk_does_not_guess_the_frame_pointer(void **state)
+{
+    (void)state;
+    struct trace trace;
+    walk_sleeper(wait_with_frame_pointer, &trace);
+    assert_int_equal(trace.count, 3);
+    assert_int_equal(trace_last(&trace), FRAME_INCOMPLETE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_fiber_is_walked_to_its_root_in_little_stack),
+        cmocka_unit_test(a_walk_keeps_errno_and_the_signal_mask),
+        cmocka_unit_test(cold_and_warm_walks_match_libgcc),
+        cmocka_unit_test(a_deep_stack_keeps_its_leaf_and_is_marked),
+        cmocka_unit_test(a_thread_is_walked_through_libc_to_its_root),
+        cmocka_unit_test(nested_handlers_are_walked_on_either_stack),
+        cmocka_unit_test(generated_code_is_one_marker_in_a_whole_stack),
+        cmocka_unit_test(a_blocked_thread_is_walked_from_another),
+        cmocka_unit_test(a_blocked_walk_does_not_guess_the_frame_pointer),
+    };
+    return cmocka_run_group_tests(tests, oracle_prepare, NULL);
+}
