@@ -10,8 +10,8 @@
 #define FIRST_SYMBOL (UINT64_C(1) << 62)
 enum { SYMBOL_SHIFT = 32, MAX_SYMBOLS = 64 };
 
-/* libunwind reads a byte at a time, and each of our reads is a system call. */
-enum { CHUNK_SIZE = 512, CHUNKS = 16 };
+/* libunwind reads a byte at a time, but a page is checked or copied only once. */
+enum { PAGES = 16 };
 /* Ends an expression that loops. */
 enum { MAX_READS = 1 << 20 };
 
@@ -24,13 +24,13 @@ struct lesson {
 
 struct machine {
     const struct lesson *lesson;
-    struct image image;
+    struct image *image;
     unw_dyn_info_t table;
     bool unreadable; /* the module went away, so the outcome says nothing about its file */
-    unsigned reads, symbols, next_chunk, last_chunk;
-    uint64_t read_from[MAX_SYMBOLS];
-    uintptr_t chunk_addresses[CHUNKS];
-    uint64_t chunks[CHUNKS][CHUNK_SIZE / 8];
+    unsigned reads, symbols, next_page, last_page;
+    uint64_t *read_from; /* for each symbol that is not a register */
+    uintptr_t pages[PAGES];
+    uint64_t (*copies)[SYSTEM_PAGE / 8]; /* of the pages, if the memory is fleeting */
 };
 
 static struct libunwind libunwind;
@@ -50,28 +50,35 @@ static uint64_t symbol_of(uint64_t value)
     return (value - FIRST_SYMBOL + (UINT64_C(1) << (SYMBOL_SHIFT - 1))) >> SYMBOL_SHIFT;
 }
 
+static bool find_page(struct machine *machine, uintptr_t page)
+{
+    if (machine->pages[machine->last_page] == page)
+        return true;
+    for (machine->last_page = 0; machine->last_page < PAGES; machine->last_page++)
+        if (machine->pages[machine->last_page] == page)
+            return true;
+    unsigned place = machine->last_page = machine->next_page++ % PAGES;
+    machine->pages[place] = 0;
+    if (!image_overlaps(machine->image, page, SYSTEM_PAGE))
+        return false;
+    if (machine->lesson->memory == MEMORY_STEADY
+            ? !memory_is_readable(page)
+            : !memory_copy(MEMORY_FLEETING, machine->copies[place], page, SYSTEM_PAGE)) {
+        machine->unreadable = true;
+        return false;
+    }
+    machine->pages[place] = page;
+    return true;
+}
+
 static bool read_module_word(struct machine *machine, uintptr_t address, uint64_t *value)
 {
-    if (!image_overlaps(&machine->image, address, 8))
+    if (address % 8 || address < SYSTEM_PAGE ||
+        !find_page(machine, address & -(uintptr_t)SYSTEM_PAGE))
         return false;
-    uintptr_t start = address & -(uintptr_t)CHUNK_SIZE;
-    if (address % 8)
-        return memory_copy(machine->lesson->memory, value, address, 8);
-    unsigned chunk = machine->last_chunk;
-    if (machine->chunk_addresses[chunk] != start)
-        for (chunk = 0; chunk < CHUNKS && machine->chunk_addresses[chunk] != start;)
-            chunk++;
-    if (chunk == CHUNKS) {
-        chunk = machine->next_chunk++ % CHUNKS;
-        machine->chunk_addresses[chunk] = 0;
-        if (!memory_copy(machine->lesson->memory, machine->chunks[chunk], start, CHUNK_SIZE)) {
-            machine->unreadable = true;
-            return false;
-        }
-        machine->chunk_addresses[chunk] = start;
-    }
-    machine->last_chunk = chunk;
-    *value = machine->chunks[chunk][address % CHUNK_SIZE / 8];
+    *value = machine->lesson->memory == MEMORY_STEADY
+                 ? memory_word(address)
+                 : machine->copies[machine->last_page][address % SYSTEM_PAGE / 8];
     return true;
 }
 
@@ -153,10 +160,10 @@ static bool find_table(struct machine *machine)
         uint8_t version, frames_encoding, count_encoding, table_encoding;
         uint32_t frames, count;
     } header = {0};
-    const ElfW(Phdr) *segment = image_segment(&machine->image, PT_GNU_EH_FRAME);
+    const ElfW(Phdr) *segment = image_segment(machine->image, PT_GNU_EH_FRAME);
     if (!segment)
         return false;
-    uintptr_t start = machine->image.bias + segment->p_vaddr;
+    uintptr_t start = machine->image->bias + segment->p_vaddr;
     machine->unreadable = !memory_copy(machine->lesson->memory, &header, start, sizeof header);
     if (header.version != 1 || (header.frames_encoding & 7) != UDATA4 ||
         header.count_encoding != UDATA4 || header.table_encoding != (DATA_RELATIVE | SDATA4) ||
@@ -232,12 +239,20 @@ static void learn(void *argument)
 {
     struct lesson *lesson = argument;
     uint64_t frame = lesson->address + lesson->span->to_frame;
-    lesson->rule = rules_find(rules, frame); /* the thread that we waited for may have added it */
+    /* The thread that we waited for may have added it. */
+    lesson->rule = rules_find(rules, lesson->address, frame);
     if (lesson->rule.kind != RULE_MISSING || inside_libunwind)
         return;
 
-    struct machine machine = {.lesson = lesson, .symbols = MACHINE_REGISTERS};
-    if (!modules_read_image(lesson->span, lesson->memory, &machine.image))
+    /* Apart from the machine, so that they are not cleared each time. */
+    struct image image;
+    uint64_t read_from[MAX_SYMBOLS], copies[PAGES][SYSTEM_PAGE / 8];
+    struct machine machine = {.lesson = lesson,
+                              .image = &image,
+                              .symbols = MACHINE_REGISTERS,
+                              .read_from = read_from,
+                              .copies = copies};
+    if (!modules_read_image(lesson->span, lesson->memory, &image))
         return;
     inside_libunwind = true;
     struct rule rule = rule_from_tables(&machine);
@@ -254,7 +269,7 @@ static void learn(void *argument)
 
     if (machine.unreadable || !modules_still_holds(lesson->span, lesson->memory))
         return;
-    rules_add(frame, rule);
+    rules_add(lesson->address, frame, rule);
     lesson->rule = rule;
 }
 

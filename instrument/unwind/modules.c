@@ -310,7 +310,7 @@ find_loaded(uintptr_t address, enum memory_kind memory, struct span *span)
     if (!sighting.number)
         return MODULES_UNAVAILABLE;
     *span = span_of(&sighting);
-    return address - span->start < span->size ? MODULES_FOUND : MODULES_NONE;
+    return span_holds(span, address) ? MODULES_FOUND : MODULES_NONE;
 }
 
 enum modules_result modules_find(uintptr_t address, enum memory_kind memory, struct span *span)

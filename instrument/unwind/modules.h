@@ -11,6 +11,11 @@ struct span {
     bool is_ours;
 };
 
+static inline bool span_holds(const struct span *span, uintptr_t address)
+{
+    return address - span->start < span->size;
+}
+
 enum modules_result {
     MODULES_FOUND,
     MODULES_NONE,        /* the address is in no module's code */

@@ -32,9 +32,9 @@ static struct rules_entry *choose_entry(struct rules_entry *set)
     return chosen;
 }
 
-void rules_add(uint64_t frame, struct rule rule)
+void rules_add(uintptr_t address, uint64_t frame, struct rule rule)
 {
-    struct rules_entry *entry = choose_entry(rules_set(rules, frame));
+    struct rules_entry *entry = choose_entry(rules_set(rules, address));
     uint64_t bits = (union rule_bits){.rule = rule}.bits;
     atomic_store_explicit(&entry->rule, bits, memory_order_release);
     atomic_store_explicit(&entry->seal, rules_seal(frame, bits), memory_order_relaxed);

@@ -23,10 +23,10 @@ enum rule_kind {
 enum { RULE_MAX_SLOT = 16 };
 
 struct rule {
-    uint8_t kind;
-    uint8_t ends_call;
-    uint8_t bp_slot, bx_slot; /* saved this many words below the caller's sp; 0: unchanged */
     int32_t offset;
+    uint8_t bp_slot, bx_slot; /* saved this many words below the caller's sp; 0: unchanged */
+    uint8_t ends_call;
+    uint8_t kind;
 };
 
 /* A register plus offsets[0]; then, `loads` times, the word at that address plus the next offset.
@@ -65,17 +65,21 @@ static inline uint64_t rules_seal(uint64_t frame, uint64_t bits)
     return frame ^ bits * 0x9e3779b97f4a7c15u;
 }
 
-/* Neighbouring code shares pages of the cache, so a small program touches few. */
-static inline struct rules_entry *rules_set(struct rules *cache, uint64_t frame)
+/* Each step waits for this, so it is one instruction from a return address. Neighbouring code
+ * shares pages of the cache, so a small program touches few. */
+static inline struct rules_entry *rules_set(struct rules *cache, uintptr_t address)
 {
-    return cache->sets[((frame >> 3) ^ (frame >> 16)) & ((1 << RULES_SET_BITS) - 1)];
+    uintptr_t eighths = (address + 1) & ((1 << RULES_SET_BITS) - 1) << 3;
+    return (struct rules_entry *)((char *)cache->sets + eighths * (sizeof *cache->sets / 8));
 }
 
-/* Frames name a file's contents, not a place in memory, so a rule never goes stale.
+/* `frame` is the key, and `address` is where it lies now. A frame names a file's contents, not a
+ * place in memory, so a rule never goes stale.
  * Context: anywhere; lock-free. */
-static inline struct rule rules_find(struct rules *cache, uint64_t frame)
+static inline struct rule rules_find(struct rules *cache, uintptr_t address, uint64_t frame)
 {
-    struct rules_entry *set = rules_set(cache, frame);
+    struct rules_entry *set = rules_set(cache, address);
+#pragma GCC unroll 4
     for (int way = 0; way < RULES_WAYS; way++) {
         /* Acquire pairs with the store in rules_add, which may publish a general rule. */
         uint64_t bits = atomic_load_explicit(&set[way].rule, memory_order_acquire);
@@ -89,6 +93,6 @@ static inline struct rule rules_find(struct rules *cache, uint64_t frame)
 /* Context: start-up. */
 bool rules_prepare(void);
 /* Context: the workspace. */
-void rules_add(uint64_t frame, struct rule rule);
+void rules_add(uintptr_t address, uint64_t frame, struct rule rule);
 /* The shortest rule that means the same. Context: the workspace. */
 struct rule rules_condense(const struct general_rule *general);

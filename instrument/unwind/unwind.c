@@ -25,7 +25,7 @@ struct walk {
     unsigned leaps, links;
     uintptr_t first_sp; /* where the walk entered the stack that it is on */
     struct stack stack;
-    struct span span, other_span; /* stacks tend to alternate between two modules */
+    struct span *span, spans[2]; /* stacks tend to alternate between two modules */
     uint64_t *first, *next, *end;
 };
 
@@ -44,56 +44,52 @@ bool unwind_prepare(struct error *error)
     return true;
 }
 
-static enum modules_result enter_module(struct walk *walk, uintptr_t address)
+__attribute__((noinline)) static enum modules_result change_module(struct walk *walk,
+                                                                   uintptr_t address)
 {
-    if (address - walk->span.start < walk->span.size)
-        return MODULES_FOUND;
-    struct span left = walk->span;
-    enum modules_result result = MODULES_FOUND;
-    if (address - walk->other_span.start < walk->other_span.size)
-        walk->span = walk->other_span;
-    else
-        result = modules_find(address, walk->memory, &walk->span);
-    walk->other_span = left;
-    return result;
+    walk->span = &walk->spans[walk->span == walk->spans];
+    return span_holds(walk->span, address) ? MODULES_FOUND
+                                           : modules_find(address, walk->memory, walk->span);
 }
 
-/* The warm path: takes every step that has a cached, simple rule and stays within the readable
- * part of the stack. It leaves the first that does not to step_carefully. */
-MEMORY_UNCHECKED static void step_quickly(struct walk *walk)
+/* The warm path: takes every step within one module that has a cached, simple rule and stays in
+ * the readable part of the stack. Returns whether it stopped only because it left the module. */
+MEMORY_UNCHECKED __attribute__((noinline)) static bool step_quickly(struct walk *walk)
 {
     struct rules *cache = rules;
-    uintptr_t address = walk->at.pc - 1, sp = walk->at.sp, bp = walk->at.bp, bx = walk->at.bx;
+    const struct span *span = walk->span;
+    uintptr_t pc = walk->at.pc, sp = walk->at.sp;
     uint64_t *next = walk->next;
-    const uintptr_t shift = walk->stack.shift;
-    for (;;) {
-        if (unlikely(address - walk->span.start >= walk->span.size) &&
-            enter_module(walk, address) != MODULES_FOUND)
+    bool left_module = false;
+    while (!left_module && next != walk->end) {
+        uint64_t frame = pc - 1 + span->to_frame;
+        struct rule rule = rules_find(cache, pc - 1, frame);
+        uintptr_t base = sp;
+        if (rule.kind == RULE_FROM_BP)
+            base = walk->at.bp;
+        else if (unlikely(rule.kind != RULE_FROM_SP))
             break;
-        uint64_t frame = address + walk->span.to_frame;
-        struct rule rule = rules_find(cache, frame);
-        if (unlikely(rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_BP))
-            break;
-        uintptr_t caller_sp = (rule.kind == RULE_FROM_BP ? bp : sp) + (intptr_t)rule.offset;
-        /* The two slots together are at least as deep as either. */
-        uintptr_t depth = 8 * (uintptr_t)(rule.bp_slot | rule.bx_slot | 1);
+        uintptr_t caller_sp = base + (intptr_t)rule.offset;
         if (unlikely(caller_sp <= sp || caller_sp > walk->stack.high ||
-                     caller_sp < walk->stack.low + depth || next == walk->end))
+                     caller_sp < walk->stack.low + 8 * RULE_MAX_SLOT))
             break;
-        uintptr_t top = caller_sp + shift, return_address = memory_word(top - 8);
-        if (unlikely(!return_address))
+        uintptr_t caller_pc = memory_word(caller_sp - 8);
+        if (unlikely(!caller_pc))
             break;
-        *next = frame;
-        next += !walk->span.is_ours;
         if (rule.bp_slot)
-            bp = memory_word(top - 8 * (uintptr_t)rule.bp_slot);
+            walk->at.bp = memory_word(caller_sp - 8 * (uintptr_t)rule.bp_slot);
         if (rule.bx_slot)
-            bx = memory_word(top - 8 * (uintptr_t)rule.bx_slot);
+            walk->at.bx = memory_word(caller_sp - 8 * (uintptr_t)rule.bx_slot);
+        *next++ = frame;
         sp = caller_sp;
-        address = return_address - 1;
+        pc = caller_pc;
+        left_module = !span_holds(span, pc - 1);
     }
-    walk->at = (struct registers){.pc = address + 1, .sp = sp, .bp = bp, .bx = bx};
-    walk->next = next;
+    walk->at.pc = pc;
+    walk->at.sp = sp;
+    if (!span->is_ours)
+        walk->next = next;
+    return left_module;
 }
 
 static enum progress move_to(struct walk *walk, struct registers caller)
@@ -220,16 +216,12 @@ static enum progress step_outside_modules(struct walk *walk)
     return in_run || show(walk, FRAME_NO_UNWIND_DATA) ? step_by_frame_pointer(walk) : FULL;
 }
 
-static enum progress step_carefully(struct walk *walk)
+static enum progress step_carefully(struct walk *walk, uintptr_t address)
 {
-    uintptr_t address = walk->at.pc - !walk->is_exact;
-    enum modules_result found = enter_module(walk, address);
-    if (found != MODULES_FOUND)
-        return found == MODULES_NONE ? step_outside_modules(walk) : LOST;
-    uint64_t frame = address + walk->span.to_frame;
-    struct rule rule = rules_find(rules, frame);
+    uint64_t frame = address + walk->span->to_frame;
+    struct rule rule = rules_find(rules, address, frame);
     if (rule.kind == RULE_MISSING)
-        rule = learn_rule(address, &walk->span, walk->memory);
+        rule = learn_rule(address, walk->span, walk->memory);
 
     /* Compiled code is returned to only after a call. Interpreters make up return addresses. */
     if (walk->is_linked && !rule.ends_call && rule.kind != RULE_NO_ENTRY &&
@@ -238,7 +230,7 @@ static enum progress step_carefully(struct walk *walk)
     /* Nothing called from these two, and the byte before them is another function's. */
     if (!walk->is_exact && (rule.kind == RULE_SIGNAL || rule.kind == RULE_FIBER_ROOT))
         frame++;
-    if (!walk->span.is_ours && !show(walk, frame))
+    if (!walk->span->is_ours && !show(walk, frame))
         return FULL;
 
     switch (rule.kind) {
@@ -260,17 +252,39 @@ static enum progress step_carefully(struct walk *walk)
     }
 }
 
-static size_t walk_stack(struct walk *walk, uint64_t *frames, size_t capacity)
+static enum progress advance(struct walk *walk)
 {
+    uintptr_t address = walk->at.pc - !walk->is_exact;
+    if (!span_holds(walk->span, address)) {
+        enum modules_result found = change_module(walk, address);
+        if (found != MODULES_FOUND)
+            return found == MODULES_NONE ? step_outside_modules(walk) : LOST;
+    }
+    if (walk->is_exact || walk->is_linked || walk->memory == MEMORY_FLEETING)
+        return step_carefully(walk, address);
+    return step_quickly(walk) ? ONWARD : step_carefully(walk, walk->at.pc - 1);
+}
+
+static inline size_t walk_stack(struct registers at, struct stack stack, uintptr_t context,
+                                uint64_t *frames, size_t capacity)
+{
+    /* Field by field: an initialiser clears it all first, which takes as long as several frames. */
+    struct walk state, *walk = &state;
+    walk->at = at;
+    walk->stack = stack;
+    walk->context = context;
+    walk->is_exact = context || stack.copy;
+    walk->memory = stack.copy ? MEMORY_FLEETING : MEMORY_STEADY;
+    walk->is_linked = false;
+    walk->leaps = walk->links = 0;
+    walk->first_sp = walk->at.sp;
+    walk->span = walk->spans;
+    walk->spans[0] = walk->spans[1] = (struct span){0};
     walk->first = walk->next = frames;
     walk->end = frames + capacity;
-    walk->first_sp = walk->at.sp;
     enum progress progress = atomic_load_explicit(&prepared, memory_order_acquire) ? ONWARD : LOST;
-    while (progress == ONWARD) {
-        if (!walk->is_exact && !walk->is_linked)
-            step_quickly(walk);
-        progress = step_carefully(walk);
-    }
+    while (progress == ONWARD)
+        progress = advance(walk);
     if (progress != AT_ROOT || walk->next == frames) {
         walk->next -= walk->next == walk->end;
         *walk->next++ = progress == FULL ? FRAME_TRUNCATED : FRAME_INCOMPLETE;
@@ -281,8 +295,8 @@ static size_t walk_stack(struct walk *walk, uint64_t *frames, size_t capacity)
 __attribute__((used)) size_t unwind_from_caller(uint64_t *frames, size_t capacity, uintptr_t pc,
                                                 uintptr_t sp, uintptr_t bp, uintptr_t bx)
 {
-    struct walk walk = {.at = {pc, sp, bp, bx}, .stack = stack_own(sp, sp - 8)};
-    return walk_stack(&walk, frames, capacity);
+    return walk_stack((struct registers){pc, sp, bp, bx}, stack_own(sp, sp - 8), 0, frames,
+                      capacity);
 }
 
 size_t unwind_signal(const void *context, uint64_t *frames, size_t capacity)
@@ -292,17 +306,12 @@ size_t unwind_signal(const void *context, uint64_t *frames, size_t capacity)
                            memory_word(saved + machine_context_offset(MACHINE_SP)),
                            memory_word(saved + machine_context_offset(MACHINE_BP)),
                            memory_word(saved + machine_context_offset(MACHINE_BX))};
-    struct walk walk = {
-        .at = at, .context = saved, .is_exact = true, .stack = stack_own(at.sp, saved)};
-    return walk_stack(&walk, frames, capacity);
+    return walk_stack(at, stack_own(at.sp, saved), saved, frames, capacity);
 }
 
 size_t unwind_blocked(uintptr_t pc, uintptr_t sp, uint64_t *frames, size_t capacity)
 {
     uint64_t copy[SYSTEM_PAGE / 8];
-    struct walk walk = {.at = {.pc = pc, .sp = sp},
-                        .is_exact = true,
-                        .memory = MEMORY_FLEETING,
-                        .stack = {.copy = copy}};
-    return walk_stack(&walk, frames, capacity);
+    return walk_stack((struct registers){.pc = pc, .sp = sp}, (struct stack){.copy = copy}, 0,
+                      frames, capacity);
 }

@@ -13,7 +13,6 @@
 enum { MACHINE_BX = 3, MACHINE_BP = 6, MACHINE_SP = 7, MACHINE_PC = 16, MACHINE_REGISTERS = 17 };
 
 enum {
-    MACHINE_RED_ZONE = 128,
     MACHINE_CODE_BEFORE = 8, /* bytes that machine_inspect needs before an address */
     MACHINE_CODE_SIZE = 24,  /* and in all */
 };

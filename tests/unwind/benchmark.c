@@ -52,15 +52,15 @@ static void time_misses(void)
 /* Sixteen functions with frames of different sizes, which call each other in a ring. */
 typedef void level(int depth, void (*leaf)(void));
 static level *const levels[16];
-#define LEVEL(n)                                                \
-    static void level_##n(int depth, void (*leaf)(void))        \
-    {                                                           \
-        char locals[8 + 16 * (n)];                              \
-        if (depth)                                              \
-            levels[((n) + 1) % 16](depth - 1, leaf);            \
-        else                                                    \
-            leaf();                                             \
-        __asm__ volatile("" : : "r"(locals) : "rbx", "memory"); \
+#define LEVEL(n)                                                                   \
+    __attribute__((noinline)) static void level_##n(int depth, void (*leaf)(void)) \
+    {                                                                              \
+        char locals[8 + 16 * (n)];                                                 \
+        if (depth)                                                                 \
+            levels[((n) + 1) % 16](depth - 1, leaf);                               \
+        else                                                                       \
+            leaf();                                                                \
+        __asm__ volatile("" : : "r"(locals) : "rbx", "memory");                    \
     }
 #define NAME(n) level_##n,
 #define EACH(X) \
