@@ -7,6 +7,8 @@
 #include "agent/symbols/dwarf_unit.h"
 #include "pprof/intern.h"
 
+#define NO_UNIT UINT64_MAX
+
 enum { SCAN_BYTES = 2 << 20 };
 
 struct debug_info {
@@ -18,6 +20,7 @@ struct debug_info {
     struct intern loaded; /* starts of the units in `units` */
     struct dwarf_unit *units;
     size_t unit_capacity, unit_bytes;
+    uint64_t last_unit;
 };
 
 struct lookup {
@@ -192,14 +195,33 @@ static bool report_frames(const struct lookup *lookup, uint64_t unit_start)
     return true;
 }
 
+/* The first unit from `least` on that claims the address. Every unit that uses an inline function
+ * may claim it, but the linker kept the code of the first. */
+static uint64_t next_unit(const struct debug_info *info, uint64_t address, uint64_t least)
+{
+    uint64_t first = NO_UNIT;
+    for (const struct span *span = NULL; (span = spans_find(&info->code, address, span));) {
+        if (span->value >= least && span->value < first)
+            first = span->value;
+    }
+    return first;
+}
+
 static bool try_known_units(const struct lookup *lookup)
 {
-    const struct spans *code = &lookup->info->code;
-    for (const struct span *span = NULL; (span = spans_find(code, lookup->address, span));) {
-        if (report_frames(lookup, span->value))
+    struct debug_info *info = lookup->info;
+    for (uint64_t unit = 0; (unit = next_unit(info, lookup->address, unit)) != NO_UNIT; unit++) {
+        info->last_unit = unit;
+        if (report_frames(lookup, unit))
             return true;
     }
     return false;
+}
+
+bool debug_info_is_warm(const struct debug_info *info, uint64_t address)
+{
+    uint64_t unit = next_unit(info, address, 0);
+    return unit == NO_UNIT || unit == info->last_unit;
 }
 
 static void look_up(void *context)

@@ -23,6 +23,9 @@ void debug_info_destroy(struct debug_info *info);
 bool debug_info_lookup(struct debug_info *info, uint64_t address, source_frame_sink *sink,
                        void *context);
 
+/* Whether `address` needs no unit but the one that gave the last answer. */
+bool debug_info_is_warm(const struct debug_info *info, uint64_t address);
+
 /* Both free memory that later lookups fill again; pages are the cheaper to get back. */
 void debug_info_shed_pages(struct debug_info *info);
 void debug_info_shed_units(struct debug_info *info);

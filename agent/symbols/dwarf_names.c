@@ -79,10 +79,15 @@ void dwarf_names_read(struct dwarf_names *names, struct dwarf_reader *reader, Dw
                    dwarf_reader_string(reader, &entry, DW_AT_linkage_name));
         keep_first(names->linkage, sizeof names->linkage,
                    dwarf_reader_string(reader, &entry, DW_AT_MIPS_linkage_name));
-        keep_first(names->plain, sizeof names->plain,
-                   dwarf_reader_string(reader, &entry, DW_AT_name));
         if (names->start_line == 0)
             names->start_line = dwarf_entry_number(&entry, DW_AT_decl_line);
+        /* Each further string or entry may cost a seek in a compressed section. */
+        char readable[NAME_SIZE];
+        if (!*names->linkage || !name_for_people(readable, names->linkage, false))
+            keep_first(names->plain, sizeof names->plain,
+                       dwarf_reader_string(reader, &entry, DW_AT_name));
+        else if (names->start_line > 0)
+            return;
 
         Dwarf_Attribute reference;
         if (!dwarf_attr(&entry, DW_AT_abstract_origin, &reference) &&

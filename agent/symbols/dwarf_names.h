@@ -5,7 +5,7 @@
 #include "agent/symbols/names.h"
 
 struct dwarf_names {
-    char linkage[2 * NAME_SIZE], plain[NAME_SIZE]; /* "" if unknown */
+    char linkage[2 * NAME_SIZE], plain[NAME_SIZE]; /* "" if unknown or not needed */
     uint32_t start_line;
 };
 

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-#include "pprof/intern.h"
+#include <sys/param.h>
 
 enum {
     HEADER_ROOM = 64 * 1024,
     PART_NAME_SIZE = 24,
     ENTRY_ROOM = 4096, /* enough for one entry, or one step through a range list */
+    KEPT_TEXT_MAX = 2 << 20,
     ABBREVIATIONS_MAX = 1 << 20,
     LINE_PROGRAM_MAX = 16 << 20, /* libdw needs some 25 times as much to run one */
 };
@@ -111,6 +111,12 @@ void dwarf_reader_close_unit(struct dwarf_reader *reader)
     reader->unit_start = reader->unit_end = 0;
 }
 
+static void forget_texts(struct dwarf_reader *reader)
+{
+    intern_clear(&reader->text_offsets);
+    intern_clear(&reader->text_store);
+}
+
 void dwarf_reader_destroy(struct dwarf_reader *reader)
 {
     if (!reader)
@@ -120,6 +126,8 @@ void dwarf_reader_destroy(struct dwarf_reader *reader)
         section_close(&reader->parts[i]);
     if (reader->image)
         munmap(reader->image, reader->image_size);
+    forget_texts(reader);
+    free(reader->texts);
     free(reader->starts);
     free(reader);
 }
@@ -131,13 +139,17 @@ void dwarf_reader_shed(struct dwarf_reader *reader)
     dwarf_reader_close_unit(reader);
     for (size_t i = 0; i < PART_COUNT; i++)
         section_shed(&reader->parts[i]);
+    if (reader->text_store.bytes > KEPT_TEXT_MAX)
+        forget_texts(reader);
 }
 
 size_t dwarf_reader_bytes(const struct dwarf_reader *reader)
 {
     if (!reader)
         return 0;
-    size_t bytes = sizeof *reader + reader->start_capacity * sizeof *reader->starts;
+    size_t bytes = sizeof *reader + reader->start_capacity * sizeof *reader->starts +
+                   reader->text_offsets.bytes + reader->text_store.bytes +
+                   reader->text_capacity * sizeof *reader->texts;
     for (size_t i = 0; i < PART_COUNT; i++)
         bytes += section_bytes(&reader->parts[i]);
     return bytes;
@@ -165,21 +177,43 @@ uint64_t dwarf_entry_number(Dwarf_Die *entry, unsigned name)
     return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) == 0 ? number : 0;
 }
 
-/* A table has no length, but ends in three zeros. So does an abbreviation whose last value is an
- * implicit 0; reading on past a true end does no harm. */
-static void fill_abbreviations(struct section *section, uint64_t start)
+struct cursor {
+    struct section *section;
+    uint64_t at, filled, limit;
+};
+
+/* A LEB128 number, of which only small values come out exactly; 0 at the end of the data. */
+static unsigned next_number(struct cursor *cursor)
 {
-    for (uint64_t at = start;
-         at - start < ABBREVIATIONS_MAX && section_fill(section, at, ENTRY_ROOM + 2);
-         at += ENTRY_ROOM) {
-        uint64_t left = section->size - at;
-        const uint8_t *next = section->bytes + at;
-        const uint8_t *end = next + (left < ENTRY_ROOM + 2 ? left : ENTRY_ROOM + 2);
-        for (; (next = memmem(next, end - next, "\0\0\0", 3)); next++) {
-            if (next[-1] != DW_FORM_implicit_const)
-                return;
+    unsigned number = 0;
+    for (unsigned shift = 0; cursor->at < cursor->limit; shift = 7) {
+        if (cursor->at == cursor->filled) {
+            if (!section_fill(cursor->section, cursor->at, ENTRY_ROOM))
+                break;
+            cursor->filled += ENTRY_ROOM;
+        }
+        uint8_t byte = cursor->section->bytes[cursor->at++];
+        number |= (byte & 0x7fu) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+    return 0;
+}
+
+uint64_t dwarf_fill_abbreviations(struct section *section, uint64_t start)
+{
+    struct cursor cursor = {section, start, start, MIN(section->size, start + ABBREVIATIONS_MAX)};
+    while (next_number(&cursor) != 0) {
+        next_number(&cursor); /* the tag */
+        next_number(&cursor); /* whether it has children */
+        for (unsigned name = 1, form = 1; name || form;) {
+            name = next_number(&cursor);
+            form = next_number(&cursor);
+            if (form == DW_FORM_implicit_const)
+                next_number(&cursor);
         }
     }
+    return cursor.at;
 }
 
 /* Fills the unit's share of a DWARF 5 table. The attribute points just past the share's header,
@@ -218,7 +252,7 @@ static bool begin_unit(struct dwarf_reader *reader)
         version < 2 || version > 5 || address_size != 8)
         return false;
     reader->reference_size = version == 2 ? address_size : reader->offset_size;
-    fill_abbreviations(&reader->parts[PART_ABBREV], abbreviations);
+    dwarf_fill_abbreviations(&reader->parts[PART_ABBREV], abbreviations);
     if (!dwarf_offdie(reader->dwarf, header_size, &reader->top))
         return false;
     fill_share(reader, PART_STR_OFFSETS, DW_AT_str_offsets_base, 4);
@@ -328,6 +362,24 @@ struct dwarf_reader *dwarf_reader_follow(struct dwarf_reader *reader, Dwarf_Attr
     return found ? home : NULL;
 }
 
+/* Most units inline the same library functions, whose names are strewn over .debug_str. Where
+ * that is compressed, each costs a seek. */
+static const char *shared_string(struct dwarf_reader *reader, uint64_t offset)
+{
+    uint32_t index = intern_find(&reader->text_offsets, &offset, sizeof offset);
+    if (index != INTERN_NONE)
+        return reader->texts[index];
+    const char *text = section_string(&reader->parts[PART_STR], offset);
+    index = reader->text_offsets.count;
+    if (!text ||
+        !array_reserve(&reader->texts, &reader->text_capacity, index + 1, sizeof *reader->texts))
+        return text;
+    uint32_t stored = intern_add(&reader->text_store, text, strlen(text));
+    if (stored != INTERN_NONE && intern_add(&reader->text_offsets, &offset, sizeof offset) == index)
+        reader->texts[index] = intern_key(&reader->text_store, stored, NULL);
+    return text;
+}
+
 const char *dwarf_reader_string(struct dwarf_reader *reader, Dwarf_Die *entry, unsigned name)
 {
     Dwarf_Attribute attribute;
@@ -337,11 +389,13 @@ const char *dwarf_reader_string(struct dwarf_reader *reader, Dwarf_Die *entry, u
     if (attribute.form != DW_FORM_GNU_strp_alt) {
         /* libdw works out where the string is without reading it. */
         uintptr_t place = (uintptr_t)dwarf_formstring(&attribute);
-        for (size_t i = 0; i < PART_COUNT && !text; i++)
-            text = section_string(&reader->parts[i], place - (uintptr_t)reader->parts[i].bytes);
+        for (size_t i = 0; i < PART_COUNT && !text; i++) {
+            uint64_t offset = place - (uintptr_t)reader->parts[i].bytes;
+            text = i == PART_STR ? shared_string(reader, offset)
+                                 : section_string(&reader->parts[i], offset);
+        }
     } else if (reader->alt) {
-        text = section_string(&reader->alt->parts[PART_STR],
-                              raw_offset(&attribute, reader->offset_size));
+        text = shared_string(reader->alt, raw_offset(&attribute, reader->offset_size));
     }
     return text && *text ? text : NULL;
 }

@@ -9,6 +9,7 @@
 #include <elfutils/libdw.h>
 
 #include "agent/symbols/section.h"
+#include "pprof/intern.h"
 
 enum dwarf_part {
     PART_INFO,
@@ -38,6 +39,10 @@ struct dwarf_reader {
     uint8_t offset_size, reference_size;
     uint64_t *starts; /* of the units seen so far, and of the one after them */
     size_t start_count, start_capacity;
+    /* Strings from .debug_str, which outlast its pages; `texts` is indexed like `text_offsets`. */
+    struct intern text_offsets, text_store;
+    const char **texts;
+    size_t text_capacity;
 };
 
 /* NULL if `file` is NULL or memory runs out. */
@@ -55,6 +60,8 @@ bool dwarf_reader_guard(void (*work)(void *), void *context);
 
 /* Where the block at `offset` ends that starts with a DWARF length; 0 if it is bad. */
 uint64_t dwarf_block_end(struct section *section, uint64_t offset, uint8_t *offset_size);
+/* Fills the table at `start`, which states no length, and returns where it ends. */
+uint64_t dwarf_fill_abbreviations(struct section *section, uint64_t start);
 /* Opens a unit, with only its top entry readable. Earlier entries become invalid. */
 bool dwarf_reader_open(struct dwarf_reader *reader, uint64_t unit_start);
 /* Makes all entries of the open unit readable. */

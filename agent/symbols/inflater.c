@@ -31,7 +31,10 @@ struct inflater *inflater_create(const struct elf_file *file, uint64_t file_offs
     inflater->file = file;
     inflater->file_offset = file_offset;
     inflater->stored_size = stored_size;
-    inflater->interval = (size / CHECKPOINTS_MAX / INTERVAL_MIN + 1) * INTERVAL_MIN;
+    /* Memory and the cost of a seek both grow as the square root of the size. */
+    inflater->interval = INTERVAL_MIN;
+    while (size / inflater->interval > MIN(inflater->interval / STREAM_BYTES, CHECKPOINTS_MAX))
+        inflater->interval += INTERVAL_MIN;
     inflater->broken_at = size;
     return inflater;
 }
@@ -77,6 +80,9 @@ static bool rewind_to(struct inflater *inflater, uint64_t offset)
     int result =
         passed ? inflateCopy(stream, inflater->checkpoints[passed - 1]) : inflateInit(stream);
     inflater->started = result == Z_OK;
+    /* The checksum comes last, long after the bytes have been used. */
+    if (inflater->started)
+        inflateValidate(stream, 0);
     return inflater->started;
 }
 

@@ -17,7 +17,8 @@
 enum {
     DEFAULT_CACHE_BYTES = 16 << 20,
     RELEASED_FILES_MAX = 128,
-    RELEASED_IDLE_PERIODS = 10,
+    LONG_IDLE_PERIODS = 10,
+    OVERDRAFT = 4,
 };
 
 struct symbol_file {
@@ -296,6 +297,17 @@ uint32_t symbolizer_generation(const struct symbol_file *file)
     return file ? file->generation : 0;
 }
 
+/* One C++ unit can fill the bound alone. Dropping it between two of its addresses would mean
+ * reading it again at once, with the same peak. */
+static bool stays_in_large_unit(const struct symbolizer *symbolizer, const struct module *module,
+                                uint64_t address)
+{
+    const struct symbolizer_stats *stats = &symbolizer->stats;
+    return stats->answer_bytes <= symbolizer->cache_bytes / 2 &&
+           stats->debug_bytes / OVERDRAFT <= symbolizer->cache_bytes && module->debug_info &&
+           debug_info_is_warm(module->debug_info, address);
+}
+
 static void resolve(struct symbolizer *symbolizer, struct symbol_file *file, uint64_t address)
 {
     struct module *module = &file->module;
@@ -303,7 +315,8 @@ static void resolve(struct symbolizer *symbolizer, struct symbol_file *file, uin
     TAILQ_INSERT_TAIL(&symbolizer->files, file, link);
     file->read_ns = clock_monotonic();
     /* Tables are kept until the trim: reading them again for each address would take too long. */
-    bound_memory(symbolizer, SHED_UNITS);
+    if (!stays_in_large_unit(symbolizer, module, address))
+        bound_memory(symbolizer, SHED_UNITS);
     if (file->evicted) {
         file->evicted = false;
         offer(symbolizer, file, elf_file_open(module->path));
@@ -350,11 +363,12 @@ void symbolizer_trim(struct symbolizer *symbolizer)
     int64_t now = clock_monotonic();
     for (struct symbol_file *file = TAILQ_FIRST(&symbolizer->files), *next; file; file = next) {
         next = TAILQ_NEXT(file, link);
-        if (file->references == 0 &&
-            (now - file->released_ns) / RELEASED_IDLE_PERIODS >= symbolizer->idle_ns)
+        int64_t unread = (now - file->read_ns) / symbolizer->idle_ns;
+        int64_t released = file->references ? 0 : (now - file->released_ns) / symbolizer->idle_ns;
+        if (released >= LONG_IDLE_PERIODS)
             forget(symbolizer, file);
-        else if (now - file->read_ns >= symbolizer->idle_ns)
-            shed(symbolizer, file, SHED_TABLES);
+        else if (unread > 0)
+            shed(symbolizer, file, unread >= LONG_IDLE_PERIODS ? SHED_TABLES : SHED_UNITS);
     }
     bound_memory(symbolizer, SHED_TABLES);
 }

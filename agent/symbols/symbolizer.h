@@ -62,13 +62,14 @@ void symbolizer_supply(struct symbolizer *symbolizer, struct symbol_file *file, 
 bool symbolizer_has_file(const struct symbol_file *file);
 
 /* The functions at an ELF virtual address, innermost inlined one first; at least one. The caller
- * has already stepped back from a return address. Valid until the next call on `symbolizer`. */
+ * has already stepped back from a return address. Valid until the next call on `symbolizer`.
+ * New addresses of a large program cost far less when they are asked for in order. */
 size_t symbolizer_lookup(struct symbolizer *symbolizer, struct symbol_file *file, uint64_t address,
                          const struct symbol **symbols);
 /* Changes when a file arrives that may improve answers, for callers that keep them. */
 uint32_t symbolizer_generation(const struct symbol_file *file);
 
 /* Call after each interval. Drops debug data that is over the bound or was unused for idle_ns,
- * keeping the answers, and forgets files that were released ten times as long ago. */
+ * keeping the answers. Indexes, and files that were released, go after ten times as long. */
 void symbolizer_trim(struct symbolizer *symbolizer);
 struct symbolizer_stats symbolizer_get_stats(const struct symbolizer *symbolizer);

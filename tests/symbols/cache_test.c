@@ -62,7 +62,7 @@ static void trimming_drops_idle_debug_data_and_then_released_files(void **state)
     check_inlined(symbolizer, file, &fixture);
     assert_true(symbolizer_get_stats(symbolizer).debug_bytes > 0);
 
-    await_time_passing(1);
+    await_time_passing(10);
     symbolizer_trim(symbolizer);
     check_inlined(symbolizer, file, &fixture);
     assert_int_equal(symbolizer_get_stats(symbolizer).debug_bytes, 0);

@@ -1,7 +1,8 @@
 /* Reading parts of a section far larger than any fixture's. */
+#include <dwarf.h>
 #include <zlib.h>
 
-#include "agent/symbols/section.h"
+#include "agent/symbols/dwarf_reader.h"
 #include "tests/support/test.h"
 
 enum { SIZE = 3 * 1000 * 1000, READ_MAX = 70 * 1000 };
@@ -66,11 +67,32 @@ static void a_cut_stream_is_read_up_to_the_cut(void **state)
     free(packed.file.memory);
 }
 
+static void zeros_inside_an_abbreviation_table_do_not_end_it(void **state)
+{
+    (void)state;
+    static const uint8_t bare[] = {1, DW_TAG_const_type, DW_CHILDREN_no, 0, 0};
+    static const uint8_t implicit[] = {
+        0x80, 1, DW_TAG_member, DW_CHILDREN_no, DW_AT_decl_line, DW_FORM_implicit_const, 0, 0, 0};
+    uint8_t bytes[64 * 1024] = {0};
+    size_t size = 0;
+    for (; size < sizeof bytes / 2; size += sizeof bare + sizeof implicit) {
+        memcpy(bytes + size, bare, sizeof bare);
+        memcpy(bytes + size + sizeof bare, implicit, sizeof implicit);
+    }
+    struct elf_file file = {.descriptor = -1, .memory = bytes, .size = sizeof bytes};
+    struct section section;
+    assert_true(section_open(&section, &file, &(Elf64_Shdr){.sh_size = sizeof bytes}));
+    assert_int_equal(dwarf_fill_abbreviations(&section, 0), size + 1);
+    assert_memory_equal(section.bytes, bytes, size);
+    section_close(&section);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_compressed_section_is_read_in_any_order),
         cmocka_unit_test(a_cut_stream_is_read_up_to_the_cut),
+        cmocka_unit_test(zeros_inside_an_abbreviation_table_do_not_end_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

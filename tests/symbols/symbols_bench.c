@@ -1,5 +1,6 @@
 /* Symbolizes random code addresses of a file, and prints the time and the memory that took.
- * With --print it lists the answers instead, for comparison with other tools. */
+ * They are asked for in order, unless with --shuffled. With --print it lists the answers instead,
+ * for comparison with other tools. */
 #include <fcntl.h>
 #include <gelf.h>
 #include <inttypes.h>
@@ -42,14 +43,29 @@ static double status_mib(const char *field)
     return kib / 1024;
 }
 
-/* The CPU time taken, in milliseconds. Each call draws the same addresses. */
-static double look_up(struct symbolizer *symbolizer, struct symbol_file *file,
-                      const GElf_Shdr *code, size_t count, bool print)
+static int compare_addresses(const void *left, const void *right)
 {
-    uint64_t seed = 1;
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static uint64_t *draw_addresses(const GElf_Shdr *code, size_t count, bool shuffled)
+{
+    uint64_t seed = 1, *addresses = calloc(count, sizeof *addresses);
+    for (size_t i = 0; addresses && i < count; i++)
+        addresses[i] = code->sh_addr + test_random(&seed) % code->sh_size;
+    if (addresses && !shuffled)
+        qsort(addresses, count, sizeof *addresses, compare_addresses);
+    return addresses;
+}
+
+/* The CPU time taken, in milliseconds. */
+static double look_up(struct symbolizer *symbolizer, struct symbol_file *file,
+                      const uint64_t *addresses, size_t count, bool print)
+{
     int64_t start = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     for (size_t i = 0; i < count; i++) {
-        uint64_t address = code->sh_addr + test_random(&seed) % code->sh_size;
+        uint64_t address = addresses[i];
         const struct symbol *symbols;
         size_t depth = symbolizer_lookup(symbolizer, file, address, &symbols);
         for (size_t j = 0; print && j < depth; j++)
@@ -62,11 +78,13 @@ static double look_up(struct symbolizer *symbolizer, struct symbol_file *file,
 int main(int argc, char **argv)
 {
     bool print = argc > 1 && strcmp(argv[1], "--print") == 0;
-    argc -= print;
-    argv += print;
+    bool shuffled = argc > 1 && strcmp(argv[1], "--shuffled") == 0;
+    argc -= print || shuffled;
+    argv += print || shuffled;
     size_t count = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
     if (count == 0) {
-        fputs("usage: symbols_bench [--print] FILE COUNT [CACHE_MIB [DEBUG_DIRS]]\n", stderr);
+        fputs("usage: symbols_bench [--print|--shuffled] FILE COUNT [CACHE_MIB [DEBUG_DIRS]]\n",
+              stderr);
         return 2;
     }
     GElf_Shdr code = find_code(argv[1]);
@@ -80,15 +98,19 @@ int main(int argc, char **argv)
         .debug_dirs = argc > 4 ? argv[4] : NULL,
         .open_paths = true,
         .idle_ns = 1});
-    if (!symbolizer)
+    uint64_t *addresses = symbolizer ? draw_addresses(&code, count, shuffled) : NULL;
+    if (!addresses) {
+        symbolizer_destroy(symbolizer);
+        fputs("out of memory\n", stderr);
         return 1;
+    }
     struct symbol_file *file =
         symbolizer_acquire(symbolizer, &(struct symbol_identity){.path = argv[1]});
     if (print) {
-        look_up(symbolizer, file, &code, count, true);
+        look_up(symbolizer, file, addresses, count, true);
     } else {
-        double first = look_up(symbolizer, file, &code, 1, false);
-        double all = first + look_up(symbolizer, file, &code, count, false);
+        double first = look_up(symbolizer, file, addresses, 1, false);
+        double all = first + look_up(symbolizer, file, addresses, count, false);
         printf("first address   %10.1f ms of CPU\n", first);
         printf("all addresses   %10.1f ms of CPU\n", all);
         printf("peak memory     %10.1f MiB added\n", status_mib("VmHWM:") - resident);
@@ -96,11 +118,12 @@ int main(int argc, char **argv)
         struct symbolizer_stats before = symbolizer_get_stats(symbolizer);
         printf("once idle       %10.1f MiB added, %.1f MiB of it answers\n",
                status_mib("VmRSS:") - resident, (double)before.answer_bytes / (1 << 20));
-        double again = look_up(symbolizer, file, &code, count, false);
+        double again = look_up(symbolizer, file, addresses, count, false);
         printf("same again      %10.0f ns each, %" PRIu64 " not cached\n",
                again * NS_PER_MS / (double)count,
                symbolizer_get_stats(symbolizer).misses - before.misses);
     }
     symbolizer_destroy(symbolizer);
+    free(addresses);
     return 0;
 }
