@@ -119,10 +119,12 @@ bool array_reserve(void *array, size_t *capacity, size_t count, size_t item_size
 {
     if (count <= *capacity)
         return true;
+    if (count > SIZE_MAX / 2 / item_size)
+        return false;
     size_t grown = count > *capacity * 2 ? count : *capacity * 2;
     char *items;
     memcpy(&items, array, sizeof items);
-    items = reallocarray(items, grown, item_size);
+    items = realloc(items, grown * item_size);
     if (!items)
         return false;
     memset(items + *capacity * item_size, 0, (grown - *capacity) * item_size);

@@ -24,17 +24,17 @@ static size_t find(const struct memtrace_blocks *blocks, uint64_t block)
 
 static bool grow(struct memtrace_blocks *blocks)
 {
-    struct memtrace_blocks grown = {.count = blocks->count,
-                                    .slot_count = blocks->slot_count ? blocks->slot_count * 2 : 64};
-    grown.slots = calloc(grown.slot_count, sizeof *grown.slots);
-    if (!grown.slots)
+    size_t old_count = blocks->slot_count, slot_count = old_count ? old_count * 2 : 64;
+    struct memtrace_block *old = blocks->slots, *slots = calloc(slot_count, sizeof *slots);
+    if (!slots)
         return false;
-    for (size_t i = 0; i < blocks->slot_count; i++) {
-        if (blocks->slots[i].number_plus_one)
-            grown.slots[find(&grown, blocks->slots[i].block)] = blocks->slots[i];
+    blocks->slots = slots;
+    blocks->slot_count = slot_count;
+    for (size_t i = 0; i < old_count; i++) {
+        if (old[i].number_plus_one)
+            slots[find(blocks, old[i].block)] = old[i];
     }
-    free(blocks->slots);
-    *blocks = grown;
+    free(old);
     return true;
 }
 

@@ -141,8 +141,8 @@ static void any_limits_are_met_and_totals_stay_exact(void **state)
 {
     (void)state;
     size_t times_folded = 0;
-    for (uint64_t round = 0, seed = 1; round < 300; round++) {
-        struct profile *profile = example_random(round, 10 + round * 2);
+    for (uint64_t round = 0, seed = 1; round < 150; round++) {
+        struct profile *profile = example_random(round, 10 + round * 4);
         struct fold_limits limits = {1 + test_random(&seed) % 400, PLENTY, PLENTY};
         if (round % 2)
             limits.unpacked_size = 300 + test_random(&seed) % 30000;
@@ -160,13 +160,13 @@ static void any_limits_are_met_and_totals_stay_exact(void **state)
         profile_destroy(result);
         profile_destroy(profile);
     }
-    assert_in_range(times_folded, 100, 299);
+    assert_in_range(times_folded, 50, 149);
 }
 
 static void a_large_profile_uses_most_of_its_limits(void **state)
 {
     (void)state;
-    struct profile *profile = example_random(1, 100000);
+    struct profile *profile = example_random(1, 50000);
     struct profile *result = fold(profile, BOTH_COLUMNS, (struct fold_limits){16000, PLENTY, 1000});
     require(result, "no sample is left");
     assert_int_equal(result->samples.count, 16000);

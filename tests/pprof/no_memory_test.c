@@ -17,7 +17,6 @@ static long until_failure = -1;
 FAILING(malloc, (size_t size), (size))
 FAILING(calloc, (size_t count, size_t size), (count, size))
 FAILING(realloc, (void *old, size_t size), (old, size))
-FAILING(reallocarray, (void *old, size_t count, size_t size), (old, count, size))
 
 /* NULL if any step reports a failure. */
 static struct profile *build_fold_and_decode(const struct fold_limits *limits)
