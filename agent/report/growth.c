@@ -4,7 +4,10 @@
 
 /* In standard deviations. A program has thousands of sites, so the first must be rare by chance. */
 #define WHOLE_SIGNIFICANCE 3.5
-#define RECENT_SIGNIFICANCE 2.0
+/* For the later half, which alone tells a leak from a cache that filled. Only a site that also
+ * frees can rise by chance there, so one that never falls needs less. */
+#define RECENT_SIGNIFICANCE 3.0
+#define RECENT_SIGNIFICANCE_IF_NEVER_FALLING 2.0
 #define STALL_SIGNIFICANCE 2.5
 /* Each part of the series must grow at this share of the whole's rate. */
 #define STEADY_SHARE 0.25
@@ -89,14 +92,22 @@ static bool has_stalled(struct growth_series series)
     return false;
 }
 
+static bool grows_recently(struct growth_series series)
+{
+    struct growth_series recent = part(series, (series.count - 1) / 2, series.count - 1);
+    bool falls = false;
+    for (size_t i = 1; i < recent.count; i++)
+        falls = falls || recent.bytes[i] < recent.bytes[i - 1];
+    return significance(recent) >=
+           (falls ? RECENT_SIGNIFICANCE : RECENT_SIGNIFICANCE_IF_NEVER_FALLING);
+}
+
 static bool is_steady(struct growth_series series, double *rate)
 {
     if (series.count < GROWTH_MIN_POINTS)
         return false;
-    size_t steps = series.count - 1;
     *rate = fit_line(series).rate;
-    return significance(series) >= WHOLE_SIGNIFICANCE &&
-           significance(part(series, steps / 2, steps)) >= RECENT_SIGNIFICANCE &&
+    return significance(series) >= WHOLE_SIGNIFICANCE && grows_recently(series) &&
            grows_in_each_third(series, *rate) && !has_stalled(series);
 }
 

@@ -92,7 +92,7 @@ static void print_cell(FILE *out, const struct report *report, const struct colu
     int64_t whole = difference ? column->base_total : column->total;
     char share[32] = "-", cell[96];
     if (whole)
-        snprintf(share, sizeof share, difference ? "%+.1f%%" : "%.1f%%",
+        snprintf(share, sizeof share, difference && value ? "%+.1f%%" : "%.1f%%",
                  amount_percent(value, whole));
     snprintf(cell, sizeof cell, "%11s %7s ", style_value(value, column->unit, difference).text,
              share);

@@ -12,7 +12,7 @@ const BYTE_STEPS = [
 ];
 
 /** @type {[number, string][]} */
-const TIME_STEPS = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+const TIME_STEPS = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "us"], [1, "ns"]];
 
 /**
  * @param {number} size
@@ -21,7 +21,7 @@ const TIME_STEPS = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3,
 function inSteps(size, steps) {
   const [step, unit] = steps.find(([least]) => size >= least) ?? steps[steps.length - 1];
   const scaled = size / step;
-  return `${scaled.toFixed(step === 1 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2)} ${unit}`;
+  return `${scaled.toFixed(Number.isInteger(scaled) || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2)} ${unit}`;
 }
 
 /**

@@ -1,0 +1,52 @@
+/* page_profiles small|large FOLDER: writes the profiles that page_test.js opens. */
+#include <stdio.h>
+
+#include "tests/report/fixture.h"
+
+#define MARKUP "</script><!--<img src=x onerror=\"window.injected=1\">&amp;'\\"
+
+static void write_small(const char *folder)
+{
+    for (uint32_t i = 0; i < 4; i++) {
+        struct profile *heap = fixture_start(AT(.service = MARKUP, .sequence = i));
+        profile_add_comment(heap, "label.zone=%s", MARKUP);
+        profile_add_comment(heap, "lost.samples=2");
+        fixture_add_heap(heap, "main@main.c:5|forget@leak.c:12|xmalloc@util.c:3", NULL,
+                         HEAP(2 * MIB, 2 * MIB * (i + 1)));
+        fixture_add_heap(heap, "main@main.c:6|drain@queue.c:30", NULL, HEAP(0, (6 - i) * MIB));
+        fixture_add_heap(heap, "main@main.c:7|" MARKUP "@<b>.c:1", NULL, HEAP(0, MIB));
+        fixture_write(heap, folder);
+        struct profile *cpu = fixture_start(AT(.cpu = true, .service = MARKUP, .sequence = i));
+        fixture_add_cpu(cpu, "main@main.c:8|spin@spin.c:2", NULL, 250);
+        fixture_write(cpu, folder);
+    }
+}
+
+/* 50,000 distinct stacks, 32 frames deep, that part ways early. */
+static void write_large(const char *folder)
+{
+    enum { STACKS = 50000, DEPTH = 32, FUNCTIONS = 5000 };
+    struct profile *profile = fixture_start(AT(0));
+    uint32_t frames[FUNCTIONS];
+    for (int i = 0; i < FUNCTIONS; i++)
+        frames[i] = profile_add_marker(profile, scratch_text("module%d::function%d", i % 50, i));
+    uint64_t random = 1;
+    for (int i = 0; i < STACKS; i++) {
+        uint32_t stack[DEPTH];
+        for (uint64_t level = 0; level < DEPTH; level++)
+            stack[DEPTH - 1 - level] =
+                frames[(level * 151 + test_random(&random) % (1 + level * level / 8)) % FUNCTIONS];
+        profile_add_sample(
+            profile, &(struct profile_sample){stack, DEPTH,
+                                              .values = (int64_t[]){1, KIB, 1, KIB, KIB, KIB}});
+    }
+    fixture_write(profile, folder);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    (strcmp(argv[1], "large") == 0 ? write_large : write_small)(argv[2]);
+    return 0;
+}
