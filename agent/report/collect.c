@@ -223,6 +223,12 @@ static bool is_wanted(struct side *side, const struct input *input, const struct
     return false;
 }
 
+static void skip_file(struct side *side, const struct error *error)
+{
+    if (++side->files_refused <= MAX_WARNINGS)
+        log_warn("%s; skipped", error->message);
+}
+
 static bool read_input(struct report *report, struct side *side, uint32_t index,
                        struct progress *progress, struct error *error)
 {
@@ -237,10 +243,8 @@ static bool read_input(struct report *report, struct side *side, uint32_t index,
     profile_destroy(file);
     if (!refused || !input->in_folder)
         return ok && !refused;
-    if (++side->files_refused <= MAX_WARNINGS) {
-        progress_clear(progress);
-        log_warn("%s; skipped", error->message);
-    }
+    progress_clear(progress);
+    skip_file(side, error);
     return true;
 }
 
@@ -272,6 +276,10 @@ static bool add_last_snapshot(struct report *report, struct side *side,
     size_t last = process->first_snapshot + process->snapshot_count - 1;
     struct input *input = &side->inputs.files[side->snapshots[last].input];
     struct profile *file = inputs_load(&side->inputs, input, error);
+    if (!file && input->in_folder) {
+        skip_file(side, error);
+        return true;
+    }
     struct route route;
     bool ok = file && plan_route(report, side, file, input->path, &route, error);
     if (ok) {
@@ -346,16 +354,19 @@ static bool add_live_bytes(void *context, uint32_t stack, const int64_t *values)
     return tally_add(live->by_stack, stack, values[live->column]);
 }
 
-bool report_load_snapshot(struct report *report, const struct snapshot *snapshot,
-                          struct tally *by_stack, struct error *error)
+enum reload report_load_snapshot(struct report *report, const struct snapshot *snapshot,
+                                 struct tally *by_stack)
 {
     struct side *side = &report->subject;
-    struct profile *file = inputs_load(&side->inputs, &side->inputs.files[snapshot->input], error);
-    if (!file)
-        return false;
+    struct error error;
+    struct profile *file = inputs_load(&side->inputs, &side->inputs.files[snapshot->input], &error);
+    if (!file) {
+        skip_file(side, &error);
+        return RELOAD_GONE;
+    }
     struct live_bytes live = {by_stack, profile_find_type(file, "inuse_space")};
     bool ok = live.column < 0 || stacks_visit(&report->stacks, file, &side->selection,
                                               1u << live.column, add_live_bytes, &live);
     profile_destroy(file);
-    return ok || out_of_memory(error);
+    return ok ? RELOAD_DONE : RELOAD_NO_MEMORY;
 }

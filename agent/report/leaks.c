@@ -57,21 +57,27 @@ static size_t usable_snapshots(const struct side *side, const struct process *pr
 }
 
 static bool load_history(struct search *search, const struct process *process,
-                         struct history *history, struct error *error)
+                         struct history *history)
 {
     const struct side *side = &search->report->subject;
     const struct snapshot *snapshots = side->snapshots + process->first_snapshot;
     size_t usable = usable_snapshots(side, process);
-    history->count = usable < MAX_POINTS ? usable : MAX_POINTS;
-    history->start_ns = snapshots[0].time_ns;
-    history->end_ns = snapshots[usable - 1].time_ns;
+    size_t wanted = usable < MAX_POINTS ? usable : MAX_POINTS;
     history->period = 1;
-    for (size_t i = 0; i < history->count; i++) {
-        const struct snapshot *snapshot = &snapshots[i * (usable - 1) / (history->count - 1)];
-        history->seconds[i] = ((double)snapshot->time_ns - (double)history->start_ns) / 1e9;
-        history->period = fmax(history->period, (double)snapshot->period);
-        if (!report_load_snapshot(search->report, snapshot, &history->stacks[i], error))
+    for (size_t i = 0; i < wanted; i++) {
+        const struct snapshot *snapshot = &snapshots[i ? i * (usable - 1) / (wanted - 1) : 0];
+        enum reload result =
+            report_load_snapshot(search->report, snapshot, &history->stacks[history->count]);
+        if (result == RELOAD_NO_MEMORY)
             return false;
+        if (result == RELOAD_GONE)
+            continue;
+        if (history->count == 0)
+            history->start_ns = snapshot->time_ns;
+        history->end_ns = snapshot->time_ns;
+        history->seconds[history->count++] =
+            ((double)history->end_ns - (double)history->start_ns) / 1e9;
+        history->period = fmax(history->period, (double)snapshot->period);
     }
     return true;
 }
@@ -173,13 +179,13 @@ static bool judge_history(struct search *search, struct history *history)
 static bool judge_process(struct search *search, const struct process *process, struct error *error)
 {
     struct history history = {0};
-    bool ok = load_history(search, process, &history, error) &&
-              (judge_history(search, &history) || error_set(error, "out of memory"));
+    bool ok = load_history(search, process, &history) &&
+              (history.count < GROWTH_MIN_POINTS || judge_history(search, &history));
     for (size_t i = 0; i < MAX_POINTS; i++) {
         tally_clear(&history.stacks[i]);
         tally_clear(&history.sites[i]);
     }
-    return ok;
+    return ok || error_set(error, "out of memory");
 }
 
 static int earliest_first(const void *left, const void *right)

@@ -82,9 +82,12 @@ bool report_read(struct report *report, const struct report_source *source, stru
 bool report_subtract(struct report *report, const struct report_source *source,
                      struct error *error);
 
-/* Reads one of the subject's snapshots again and adds its live bytes to `by_stack`. */
-bool report_load_snapshot(struct report *report, const struct snapshot *snapshot,
-                          struct tally *by_stack, struct error *error);
+enum reload { RELOAD_DONE, RELOAD_GONE, RELOAD_NO_MEMORY };
+
+/* Reads one of the subject's snapshots again and adds its live bytes to `by_stack`. A running agent
+ * may have removed the file meanwhile to make room, which gets a warning. */
+enum reload report_load_snapshot(struct report *report, const struct snapshot *snapshot,
+                                 struct tally *by_stack);
 
 /* The column of this type, or NULL. Under a base, both sides must have it. */
 const struct column *report_column(const struct report *report, const char *type);

@@ -47,7 +47,7 @@ static int64_t last_moment(const struct snapshot *snapshots, size_t count)
 }
 
 static bool add_process(struct timeline *timeline, struct report *report,
-                        const struct process *process, struct error *error)
+                        const struct process *process, bool *incomplete)
 {
     size_t count = process->snapshot_count, passed = 0;
     if (count == 0)
@@ -57,11 +57,29 @@ static bool add_process(struct timeline *timeline, struct report *report,
     for (size_t i = 0; i < timeline->count && timeline->times_ns[i] <= end_ns; i++) {
         while (passed < count && snapshots[passed].time_ns <= timeline->times_ns[i])
             passed++;
-        if (passed &&
-            !report_load_snapshot(report, &snapshots[passed - 1], &timeline->by_stack[i], error))
+        if (passed == 0)
+            continue;
+        enum reload result =
+            report_load_snapshot(report, &snapshots[passed - 1], &timeline->by_stack[i]);
+        if (result == RELOAD_NO_MEMORY)
             return false;
+        incomplete[i] |= result == RELOAD_GONE;
     }
     return true;
+}
+
+static void drop_points(struct timeline *timeline, const bool *incomplete)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < timeline->count; i++) {
+        if (incomplete[i]) {
+            tally_clear(&timeline->by_stack[i]);
+        } else {
+            timeline->times_ns[kept] = timeline->times_ns[i];
+            timeline->by_stack[kept++] = timeline->by_stack[i];
+        }
+    }
+    timeline->count = kept;
 }
 
 bool timeline_build(struct timeline *timeline, struct report *report, struct error *error)
@@ -71,13 +89,14 @@ bool timeline_build(struct timeline *timeline, struct report *report, struct err
         return error_set(error, "out of memory");
     const struct side *side = &report->subject;
     struct progress progress = progress_start("adding to the timeline", side->process_ids.count);
-    bool ok = true;
+    bool ok = true, incomplete[TIMELINE_MAX_POINTS] = {0};
     for (size_t i = 0; ok && i < side->process_ids.count; i++) {
-        ok = add_process(timeline, report, &side->processes[i], error);
+        ok = add_process(timeline, report, &side->processes[i], incomplete);
         progress_step(&progress);
     }
     progress_clear(&progress);
-    return ok;
+    drop_points(timeline, incomplete);
+    return ok || error_set(error, "out of memory");
 }
 
 void timeline_clear(struct timeline *timeline)

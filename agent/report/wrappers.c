@@ -1,6 +1,7 @@
 #include "agent/report/wrappers.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,13 +58,12 @@ static bool matches_any(const char *text, const char *const *patterns, size_t co
 static void plain_name(char *out, size_t size, const char *name)
 {
     size_t length = 0, nesting = 0;
-    bool verbatim = name[0] == '<';
     for (const char *at = name; *at && length + 1 < size; at++) {
-        if (!verbatim && nesting == 0 && strncmp(at, "operator", strlen("operator")) == 0)
-            verbatim = true;
-        if (verbatim) {
-            out[length++] = *at;
-        } else if (*at == '<' || strncmp(at, "(anonymous", strlen("(anonymous")) == 0) {
+        if (name[0] == '<' || (nesting == 0 && strncmp(at, "operator", strlen("operator")) == 0)) {
+            snprintf(out + length, size - length, "%s", at);
+            return;
+        }
+        if (*at == '<' || strncmp(at, "(anonymous", strlen("(anonymous")) == 0) {
             nesting++;
         } else if (nesting) {
             nesting += *at == '(';

@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "agent/report/growth.h"
+#include "agent/report/leaks.h"
+#include "agent/report/timeline.h"
 #include "tests/report/fixture.h"
 
 #define PERIOD (512 * KIB)
@@ -177,6 +179,33 @@ static void rates_add_up_over_workers_but_not_over_restarts(void **state)
     assert_contains(brief.err, "takes 4 heap snapshots");
 }
 
+static void a_file_removed_while_reading_costs_one_snapshot(void **state)
+{
+    (void)state;
+    const char *folder = scratch_folder();
+    const char *oldest = fixture_write_heap(folder, AT(0), "forget", HEAP(.live = 100 * MIB));
+    for (uint32_t i = 1; i < 6; i++)
+        fixture_write_heap(folder, AT(.sequence = i), "forget", HEAP(.live = (100 + 10 * i) * MIB));
+    struct report *report = report_create(false);
+    struct error error;
+    assert_true(report_read(report, &(struct report_source){&folder, 1, .limit = MIB}, &error));
+    assert_int_equal(remove(oldest), 0);
+
+    struct wrappers wrappers = {0};
+    struct leaks leaks;
+    assert_true(leaks_find(report, &wrappers, &leaks, &error));
+    assert_int_equal(leaks.count, 1);
+    assert_int_equal(lround(leaks.sites[0].bytes_per_minute), 40 * MIB);
+    struct timeline timeline;
+    assert_true(timeline_build(&timeline, report, &error));
+    assert_int_equal(timeline.count, 5);
+    assert_int_equal(tally_get(&timeline.by_stack[0], 0), 110 * MIB);
+    timeline_clear(&timeline);
+    free(leaks.sites);
+    wrappers_clear(&wrappers);
+    report_destroy(report);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -185,6 +214,7 @@ int main(void)
         cmocka_unit_test(the_report_names_the_leak_alone),
         cmocka_unit_test(a_leak_shows_beside_a_cache_at_its_site_and_spread_over_many_stacks),
         cmocka_unit_test(rates_add_up_over_workers_but_not_over_restarts),
+        cmocka_unit_test(a_file_removed_while_reading_costs_one_snapshot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -39,7 +39,8 @@ const tests = {
     assert.equal(await page.text("labels"), `zone=${MARKUP}`);
     await page.point("flame", 0.97, row(2), { click: true });
     await page.point("flame", 0.5, row(2));
-    for (const id of ["tooltip", "status", "top"]) assert.ok((await page.text(id)).includes(MARKUP), id);
+    for (const id of ["tooltip", "status"]) assert.ok((await page.text(id)).includes(MARKUP), id);
+    assert.ok((await page.text("top")).includes("</script><!--<img"));
     assert.deepEqual(await page.evaluate("[document.images.length, 'injected' in window]"), [0, false]);
   },
 
@@ -52,6 +53,15 @@ const tests = {
     await page.point("reset", 0.5, 10, { click: true });
     await page.point("flame", 0.1, row(2));
     assert.match(await page.text("tooltip"), /^forget/);
+  },
+
+  async "long names lose their templates and qualifiers first"(page) {
+    const shorten = (name, room) => page.evaluate(`shortenName(${JSON.stringify(name)}, ${room})`);
+    const name = "shop::Cart<std::pair<int, int> >::add(Item const&) const";
+    assert.equal(await shorten(name, 80), name);
+    assert.equal(await shorten(name, 20), "shop::Cart::add");
+    assert.equal(await shorten(name, 5), "add");
+    assert.equal(await shorten("libc.so.6+0x1234", 8), "libc.so…");
   },
 
   async "keys move and zoom"(page) {

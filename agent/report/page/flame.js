@@ -176,9 +176,8 @@ class FlameGraph {
 
       const room = Math.floor((width - 9) / letterWidth);
       if (room >= 3) {
-        const name = this.tree.nameOf(node);
+        const label = shortenName(this.tree.nameOf(node), room);
         context.fillStyle = text;
-        const label = name.length > room ? `${name.slice(0, room - 1)}…` : name;
         context.fillText(label, x + 5, y + ROW_HEIGHT / 2, width - 8);
       }
       if (node === this.selected && node.parent) {

@@ -62,6 +62,23 @@ function formatPlace(file, lines) {
 }
 
 /**
+ * Fits a name into `room` letters. Templates and parameters go first, then the outer qualifiers.
+ * @param {string} name
+ * @param {number} room
+ */
+function shortenName(name, room) {
+  let short = name;
+  for (let before = ""; short.length > room && short !== before; ) {
+    before = short;
+    short = short.replace(/(?<=\w)(<[^<>]*>|\([^()]*\)( const)?$)/g, "");
+  }
+  // "app::Cart::add" or "app.(*Cart).add", but not "libc.so.6+0x12" or "add.part.0".
+  const qualifier = /^[^:]*::(?!operator)|^[^.+]*\.(?=[A-Z(])|^\(\*\w+\)\./;
+  while (short.length > room && qualifier.test(short)) short = short.replace(qualifier, "");
+  return short.length > room ? `${short.slice(0, room - 1)}…` : short || name.slice(0, room);
+}
+
+/**
  * The one way in which users' text enters the document: as text, never as markup.
  * @param {string} tag
  * @param {string} text

@@ -2,6 +2,7 @@
 "use strict";
 
 const TOP_ROWS = 40;
+const TOP_NAME_LETTERS = 26;
 const TIMELINE_TYPE = "inuse_space";
 
 /** @param {string} id */
@@ -16,6 +17,7 @@ function canvasById(id) {
 
 /** @type {PageData} */
 const data = JSON.parse(byId("data").textContent ?? "");
+data.types.sort((a, b) => Number(b.heap) - Number(a.heap));
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const keysDialog = /** @type {HTMLDialogElement} */ (byId("keys"));
 
@@ -116,7 +118,7 @@ function showTopFunctions() {
     const lines = line ? [line] : [];
     const button = document.createElement("button");
     button.append(
-      textElement("span", name),
+      textElement("span", shortenName(name, TOP_NAME_LETTERS)),
       textElement("b", valueText(value)),
       textElement("span", formatPlace(file.slice(file.lastIndexOf("/") + 1), lines), "quiet"),
       textElement("span", options.difference ? "" : formatShare(value, root.value), "quiet"),
