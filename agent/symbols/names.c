@@ -46,7 +46,7 @@ static void drop_suffixes(char *name)
 static void drop_abi_tags(char *name)
 {
     for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
 }
 
 static void append(const char *text, size_t length, void *context)

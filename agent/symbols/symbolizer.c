@@ -118,6 +118,7 @@ static bool forget_oldest_released(struct symbolizer *symbolizer)
     struct symbol_file *oldest = NULL;
     for (struct symbol_file *file = TAILQ_FIRST(&symbolizer->files); file;
          file = TAILQ_NEXT(file, link)) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE. */
         if (file->references == 0 && (!oldest || file->released_ns < oldest->released_ns))
             oldest = file;
     }
@@ -164,6 +165,7 @@ static void bound_memory(struct symbolizer *symbolizer, enum module_shedding dee
     for (enum module_shedding level = SHED_PAGES; level <= deepest; level++) {
         for (struct symbol_file *file = first; file && over_bound(symbolizer);
              file = TAILQ_NEXT(file, link))
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE. */
             shed(symbolizer, file, level);
     }
     for (struct symbol_file *file = first;

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <pthread.h>
 
+#include "agent/symbols/names.h"
 #include "tests/symbols/fixture.h"
 
 struct subject {
@@ -151,6 +152,11 @@ static void the_vdso_is_read_from_our_own_memory(void **state)
 
 static void *look_up_on_thread(void *subject)
 {
+    /* The deepest nesting that each demangler takes on. */
+    char nesting[1001] = "", name[NAME_SIZE];
+    memset(nesting, 'P', sizeof nesting - 1);
+    name_for_people(name, scratch_text("_Z1fI%siE", nesting), false);
+    name_for_people(name, scratch_text("_RINvC1a1f%smE", nesting), false);
     return (void *)names_of(subject, "inlined");
 }
 
