@@ -186,13 +186,13 @@ static struct formula formula_of(const struct machine *machine, unw_cursor_t *cu
     if (libunwind.get_reg(cursor, number, &value) < 0)
         return unknown;
     int32_t outermost_first[FORMULA_MAX_LOADS + 1];
-    for (uint16_t loads = 0; loads <= FORMULA_MAX_LOADS; loads++) {
+    for (int loads = 0; loads <= FORMULA_MAX_LOADS; loads++) {
         uint64_t symbol = symbol_of(value);
         if (symbol >= machine->symbols)
             break;
         outermost_first[loads] = (int32_t)(value - symbol_value((unsigned)symbol));
         if (symbol < MACHINE_REGISTERS) {
-            struct formula formula = {.base = (uint16_t)symbol, .loads = loads};
+            struct formula formula = {.base = (uint16_t)symbol, .loads = (uint16_t)loads};
             for (int i = 0; i <= loads; i++)
                 formula.offsets[i] = outermost_first[loads - i];
             return formula;

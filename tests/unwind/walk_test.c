@@ -41,7 +41,8 @@ static void a_deep_stack_keeps_its_leaf_and_is_marked(void **state)
 {
     (void)state;
     struct trace whole = {0}, cut;
-    for (size_t capacity = FRAME_MAX_DEPTH; capacity >= 2; capacity--) {
+    /* Volatile, so that the compiler makes one call site of it. */
+    for (volatile size_t capacity = FRAME_MAX_DEPTH; capacity >= 2; capacity--) {
         memset(&cut, 0, sizeof cut);
         cut.count = unwind_here(cut.frames, capacity);
         if (!whole.count)
