@@ -35,9 +35,6 @@ struct machine {
 
 static struct libunwind libunwind;
 static uintptr_t fiber_return;
-/* Found set by a job only in a child that was cloned, past the fork handlers, in mid-step.
- * libunwind's own locks may be held there for ever. */
-static volatile bool inside_libunwind;
 
 static uint64_t symbol_value(unsigned symbol)
 {
@@ -239,9 +236,9 @@ static void learn(void *argument)
 {
     struct lesson *lesson = argument;
     uint64_t frame = lesson->address + lesson->span->to_frame;
-    /* The thread that we waited for may have added it. */
+    /* Another thread may have added it while we waited. */
     lesson->rule = rules_find(rules, lesson->address, frame);
-    if (lesson->rule.kind != RULE_MISSING || inside_libunwind)
+    if (lesson->rule.kind != RULE_MISSING)
         return;
 
     /* Apart from the machine, so that they are not cleared each time. */
@@ -254,9 +251,7 @@ static void learn(void *argument)
                               .copies = copies};
     if (!modules_read_image(lesson->span, lesson->memory, &image))
         return;
-    inside_libunwind = true;
     struct rule rule = rule_from_tables(&machine);
-    inside_libunwind = false;
 
     struct machine_code code = inspect_code(lesson);
     if (lesson->address + 1 == fiber_return)
@@ -276,6 +271,6 @@ static void learn(void *argument)
 struct rule learn_rule(uintptr_t address, const struct span *span, enum memory_kind memory)
 {
     struct lesson lesson = {.address = address, .span = span, .memory = memory};
-    workspace_run(learn, &lesson);
+    workspace_run(WORKSPACE_LIBUNWIND, learn, &lesson);
     return lesson.rule;
 }

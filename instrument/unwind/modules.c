@@ -305,7 +305,7 @@ find_loaded(uintptr_t address, enum memory_kind memory, struct span *span)
         if (is_permanent(&sighting)) /* then the address is in its data */
             return MODULES_NONE;
         if (unwind_module_count() < FRAME_MAX_MODULES)
-            workspace_run(describe_loaded, &sighting);
+            workspace_run(WORKSPACE_ALONE, describe_loaded, &sighting);
     }
     if (!sighting.number)
         return MODULES_UNAVAILABLE;
@@ -320,7 +320,7 @@ enum modules_result modules_find(uintptr_t address, enum memory_kind memory, str
         return find_loaded(address, memory, span);
     uint32_t number = atomic_load_explicit(&module->number, memory_order_acquire);
     if (unlikely(!number)) {
-        workspace_run(describe_permanent, module);
+        workspace_run(WORKSPACE_ALONE, describe_permanent, module);
         number = atomic_load_explicit(&module->number, memory_order_acquire);
         if (!number)
             return MODULES_UNAVAILABLE;

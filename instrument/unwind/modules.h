@@ -28,6 +28,6 @@ bool modules_prepare(void);
  * first time that it meets a module. */
 enum modules_result modules_find(uintptr_t address, enum memory_kind memory, struct span *span);
 
-/* Context: the workspace. */
+/* Context: a workspace. */
 bool modules_read_image(const struct span *span, enum memory_kind memory, struct image *image);
 bool modules_still_holds(const struct span *span, enum memory_kind memory);

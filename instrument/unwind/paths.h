@@ -9,7 +9,7 @@
  * address in the executable. Context: start-up. */
 void paths_prepare(uintptr_t code);
 
-/* Context: the workspace. */
+/* Context: a workspace. */
 void paths_describe_program(struct module_description *description);
 /* `name` is the loader's, and `code` any address in the file's mapping. */
 void paths_describe_library(struct module_description *description, const char *name,

@@ -5,7 +5,7 @@
 #include "instrument/unwind/x86_64.h"
 
 struct rules *rules;
-static int32_t general_count;
+static _Atomic int32_t general_count;
 
 bool rules_prepare(void)
 {
@@ -17,7 +17,7 @@ bool rules_prepare(void)
 /* A full set gives up an interrupted instruction, which is seldom seen twice, before a call. */
 static struct rules_entry *choose_entry(struct rules_entry *set)
 {
-    static uint64_t evictions;
+    static _Atomic uint64_t evictions;
     unsigned first = (unsigned)system_mix(++evictions);
     struct rules_entry *chosen = &set[first % RULES_WAYS];
     for (unsigned way = 0; way < RULES_WAYS; way++)
@@ -58,6 +58,24 @@ static bool is_from_context(const struct formula *formula, unsigned number)
            formula->offsets[0] == (int32_t)machine_context_offset(number);
 }
 
+/* RULES_MAX_GENERAL if there is no room. Two threads may both add a rule, which does no harm. */
+static int32_t number_of(const struct general_rule *general)
+{
+    int32_t count = general_count;
+    for (int32_t number = 0; number < count; number++)
+        if (rules->is_written[number] &&
+            memcmp(&rules->general[number], general, sizeof *general) == 0)
+            return number;
+    while (count < RULES_MAX_GENERAL &&
+           !atomic_compare_exchange_weak(&general_count, &count, count + 1))
+        ;
+    if (count < RULES_MAX_GENERAL) {
+        rules->general[count] = *general;
+        rules->is_written[count] = true;
+    }
+    return count;
+}
+
 struct rule rules_condense(const struct general_rule *general)
 {
     const struct formula *sp = &general->sp;
@@ -75,12 +93,8 @@ struct rule rules_condense(const struct general_rule *general)
                              .bx_slot = (uint8_t)bx_slot,
                              .offset = sp->offsets[0]};
 
-    int32_t number = 0;
-    while (number < general_count && memcmp(&rules->general[number], general, sizeof *general) != 0)
-        number++;
+    int32_t number = number_of(general);
     if (number == RULES_MAX_GENERAL)
         return (struct rule){.kind = RULE_UNUSABLE};
-    if (number == general_count)
-        rules->general[general_count++] = *general;
     return (struct rule){.kind = RULE_GENERAL, .offset = number};
 }

@@ -44,7 +44,7 @@ struct general_rule {
 enum { RULES_WAYS = 4, RULES_SET_BITS = 13, RULES_MAX_GENERAL = 2048 };
 
 /* `seal` ties the rule to its frame, so a reader that sees half of an update finds no match, and
- * both words can be relaxed. */
+ * writers need no lock. */
 struct rules_entry {
     _Atomic uint64_t seal, rule;
 };
@@ -52,6 +52,7 @@ struct rules_entry {
 struct rules {
     struct rules_entry sets[1 << RULES_SET_BITS][RULES_WAYS];
     struct general_rule general[RULES_MAX_GENERAL];
+    atomic_bool is_written[RULES_MAX_GENERAL];
 };
 extern HIDDEN struct rules *rules;
 
@@ -92,7 +93,7 @@ static inline struct rule rules_find(struct rules *cache, uintptr_t address, uin
 
 /* Context: start-up. */
 bool rules_prepare(void);
-/* Context: the workspace. */
+/* Context: a workspace. */
 void rules_add(uintptr_t address, uint64_t frame, struct rule rule);
-/* The shortest rule that means the same. Context: the workspace. */
+/* The shortest rule that means the same. Context: a workspace. */
 struct rule rules_condense(const struct general_rule *general);

@@ -8,107 +8,158 @@
 #include "instrument/unwind/x86_64.h"
 
 enum { STACK_SIZE = 256 << 10 };
-
-/* The lock's word is its holder's thread id and these. */
-enum {
-    LOCK_HOLDER = (1 << 28) - 1,
-    LOCK_AWAITED = 1 << 28,
-    LOCK_STALLED = 1 << 29, /* someone gave up on this holder, so nobody else need wait */
-    LOCK_FORKING = 1 << 30, /* held across fork, with no job running */
-};
+enum { NONE = -1 };
+/* Beside a holder's thread id: held across fork, with no job running. */
+enum { FORKING = 1 << 30 };
 
 /* A job takes microseconds, so these run out only if its thread is kept off the processors. A
- * forking holder may itself be waiting for an allocator's lock that the waiter holds. */
-#define JOB_PATIENCE (50 * NS_PER_MS)
+ * forking thread may itself be waiting for an allocator's lock that the waiter holds. */
+#define JOB_PATIENCE (100 * NS_PER_MS)
 #define FORKING_PATIENCE (2 * NS_PER_MS)
 #define BEFORE_FORK_PATIENCE (250 * NS_PER_MS)
 
-/* In a page that the kernel wipes in a child, even one made by _Fork or a raw clone. */
-static _Atomic uint32_t *lock;
-static char *stack_top;
+/* In a page that the kernel wipes in a child, even one made by _Fork or a raw clone. All of it is
+ * sequentially consistent, which costs nothing beside the system calls. */
+static struct locks {
+    _Atomic uint32_t holders[WORKSPACES]; /* the first is for WORKSPACE_ALONE */
+    _Atomic uint32_t releases, waiters;
+    _Atomic uint32_t stalled_at[2]; /* by use: one more than `releases`, if that stood still */
+    _Atomic uint32_t generation;    /* differs from every ancestor process's */
+} * locks;
+
+/* The generation whose job is running in each workspace. A child that finds an ancestor's here was
+ * cloned in the middle of that job, and libunwind's locks may be held in it for ever. */
+static _Atomic uint32_t in_libunwind[WORKSPACES];
+static char *stacks;
 
 bool workspace_prepare(void)
 {
-    if (lock)
+    if (locks)
         return true;
-    char *memory = system_map(2 * SYSTEM_PAGE + STACK_SIZE);
+    char *memory = system_map(SYSTEM_PAGE + WORKSPACES * STACK_SIZE);
     if (!memory)
         return false;
     system_call(SYS_madvise, memory, SYSTEM_PAGE, MADV_WIPEONFORK);
-    system_call(SYS_mprotect, memory + SYSTEM_PAGE, SYSTEM_PAGE, PROT_NONE);
-    stack_top = memory + 2 * SYSTEM_PAGE + STACK_SIZE;
-    lock = (_Atomic uint32_t *)memory;
+    stacks = memory + SYSTEM_PAGE;
+    locks = (struct locks *)memory;
     return true;
 }
 
-/* Acquire pairs with the exchange in release, and publishes all that jobs wrote. */
-static bool acquire(uint32_t holder, bool for_fork)
+static uint32_t generation(void)
 {
-    int64_t start = 0;
-    for (;;) {
-        uint32_t seen = 0;
-        if (atomic_compare_exchange_strong_explicit(lock, &seen, holder, memory_order_acquire,
-                                                    memory_order_relaxed))
+    static _Atomic uint32_t latest;
+    if (!locks->generation)
+        atomic_compare_exchange_strong(&locks->generation, &(uint32_t){0}, ++latest);
+    return locks->generation;
+}
+
+static bool is_libunwind_abandoned(void)
+{
+    for (int i = 0; i < WORKSPACES; i++) {
+        uint32_t user = in_libunwind[i];
+        if (user && user != generation())
             return true;
-        if ((seen & LOCK_HOLDER) == (holder & LOCK_HOLDER) || (seen & LOCK_STALLED && !for_fork))
-            return false;
+    }
+    return false;
+}
+
+static bool take(int workspace, uint32_t from, uint32_t to)
+{
+    return locks->holders[workspace] == from &&
+           atomic_compare_exchange_strong(&locks->holders[workspace], &from, to);
+}
+
+static void announce_release(void)
+{
+    locks->releases++;
+    if (locks->waiters)
+        system_wake(&locks->releases);
+}
+
+static bool await_release(uint32_t seen, int64_t deadline)
+{
+    locks->waiters++;
+    bool in_time = system_wait(&locks->releases, seen, deadline);
+    locks->waiters--;
+    return in_time;
+}
+
+/* Also sets what the holder must be afterwards: other fork handlers allocate, and borrow a
+ * workspace from their own thread. */
+static int acquire(enum workspace_use use, uint32_t thread, uint32_t *afterwards)
+{
+    int first = use == WORKSPACE_ALONE ? 0 : 1, end = use == WORKSPACE_ALONE ? 1 : WORKSPACES;
+    /* A wrapper of a function that a job calls may lead back here. */
+    for (int i = 0; i < WORKSPACES; i++)
+        if (locks->holders[i] == thread)
+            return NONE;
+    uint32_t at_start = locks->releases;
+    for (int64_t start = 0;;) {
+        uint32_t seen = locks->releases;
+        for (int i = first; i < end; i++) {
+            *afterwards = locks->holders[i] == (thread | FORKING) ? thread | FORKING : 0;
+            if (take(i, *afterwards, thread))
+                return i;
+        }
+        if (locks->stalled_at[use] == seen + 1)
+            return NONE;
         if (!start)
             start = system_now();
-        int64_t patience = for_fork              ? BEFORE_FORK_PATIENCE
-                           : seen & LOCK_FORKING ? FORKING_PATIENCE
-                                                 : JOB_PATIENCE;
-        if (system_now() >= start + patience) {
-            atomic_compare_exchange_strong(lock, &seen, seen | LOCK_STALLED);
-            return false;
+        int64_t patience = locks->holders[end - 1] & FORKING ? FORKING_PATIENCE : JOB_PATIENCE;
+        if (!await_release(seen, start + patience) && locks->releases == seen) {
+            if (seen == at_start)
+                locks->stalled_at[use] = seen + 1;
+            return NONE;
         }
-        if (atomic_compare_exchange_strong(lock, &seen, seen | LOCK_AWAITED))
-            system_wait(lock, seen | LOCK_AWAITED, start + patience);
+        if (system_now() > start + 2 * JOB_PATIENCE)
+            return NONE;
     }
 }
 
-static void release(void)
+bool workspace_run(enum workspace_use use, void (*job)(void *), void *argument)
 {
-    if (atomic_exchange_explicit(lock, 0, memory_order_release) & LOCK_AWAITED)
-        system_wake(lock);
-}
-
-static bool is_held_for_fork_by(uint32_t thread)
-{
-    /* Relaxed: only `thread` itself writes such a value. */
-    uint32_t seen = atomic_load_explicit(lock, memory_order_relaxed);
-    return (seen & (LOCK_HOLDER | LOCK_FORKING)) == (thread | LOCK_FORKING);
-}
-
-bool workspace_run(void (*job)(void *), void *argument)
-{
+    if (use == WORKSPACE_LIBUNWIND && is_libunwind_abandoned())
+        return false;
     uint64_t mask = system_block_signals();
-    uint32_t thread = (uint32_t)system_call(SYS_gettid);
-    /* Other fork handlers allocate while we hold the lock. */
-    bool borrowed = is_held_for_fork_by(thread);
-    bool held = borrowed || acquire(thread, false);
-    if (held) {
-        if (borrowed)
-            atomic_fetch_and(lock, ~(uint32_t)LOCK_FORKING);
+    uint32_t afterwards;
+    int workspace = acquire(use, (uint32_t)system_call(SYS_gettid), &afterwards);
+    if (workspace != NONE) {
         int saved_errno = errno;
-        machine_call_on_stack(job, argument, stack_top);
+        in_libunwind[workspace] = use == WORKSPACE_LIBUNWIND ? generation() : 0;
+        machine_call_on_stack(job, argument, stacks + (workspace + 1) * STACK_SIZE);
+        in_libunwind[workspace] = 0;
         errno = saved_errno;
-        if (borrowed)
-            atomic_fetch_or(lock, LOCK_FORKING);
-        else
-            release();
+        locks->holders[workspace] = afterwards;
+        announce_release();
     }
     system_restore_signals(mask);
-    return held;
+    return workspace != NONE;
 }
 
+/* Takes them in order, so that two forking threads do not wait for each other. */
 void unwind_before_fork(void)
 {
-    if (lock)
-        acquire((uint32_t)system_call(SYS_gettid) | LOCK_FORKING, true);
+    if (!locks)
+        return;
+    uint32_t holder = (uint32_t)system_call(SYS_gettid) | FORKING;
+    int64_t deadline = system_now() + BEFORE_FORK_PATIENCE;
+    for (int i = 0; i < WORKSPACES;) {
+        uint32_t seen = locks->releases;
+        if (take(i, 0, holder) || !await_release(seen, deadline))
+            i++;
+    }
 }
 
 void unwind_after_fork(bool in_child)
 {
-    if (lock && (in_child || is_held_for_fork_by((uint32_t)system_call(SYS_gettid))))
-        release();
+    if (!locks)
+        return;
+    if (in_child) { /* for kernels that do not wipe the page */
+        *locks = (struct locks){0};
+        return;
+    }
+    uint32_t holder = (uint32_t)system_call(SYS_gettid) | FORKING;
+    for (int i = 0; i < WORKSPACES; i++)
+        take(i, holder, 0);
+    announce_release();
 }

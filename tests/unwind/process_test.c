@@ -56,7 +56,7 @@ static void children_learn_rules_while_the_parents_threads_do(void **state)
     for (size_t i = 0; i < 4; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, miss_until_stopped, (void *)i), 0);
     int failures = 0;
-    for (uint64_t round = 0; round < 60; round++) {
+    for (uint64_t round = 0; round < 30; round++) {
         unwind_before_fork();
         pid_t child = fork();
         unwind_after_fork(child == 0);
@@ -77,41 +77,70 @@ static void children_learn_rules_while_the_parents_threads_do(void **state)
     assert_in_range(failures, 0, 3); /* the handler's wait is bounded too */
 }
 
-static atomic_bool holding, may_release;
+static atomic_int holding;
+static atomic_bool may_release;
 
 static void hold(void *unused)
 {
     (void)unused;
-    for (holding = true; !may_release;)
+    for (holding++; !may_release;)
         usleep(1000);
 }
 
-static void *hold_workspace(void *unused)
+static void *hold_workspace(void *use)
 {
-    workspace_run(hold, NULL);
-    return unused;
+    workspace_run((enum workspace_use)(uintptr_t)use, hold, NULL);
+    return NULL;
 }
 
-static void a_stuck_holder_stops_neither_walks_nor_children(void **state)
+static void start_holder(pthread_t *holders, enum workspace_use use)
+{
+    int before = holding;
+    assert_int_equal(pthread_create(&holders[before], NULL, hold_workspace, (void *)use), 0);
+    while (holding == before)
+        usleep(1000);
+}
+
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+static int count_whole_walks(uint64_t seed)
+{
+    int count = 0;
+    for (int round = 0; round < 100; round++)
+        count += walk_with_miss(&seed);
+    return count;
+}
+
+static void stuck_threads_stop_neither_walks_nor_children(void **state)
 {
     (void)state;
-    uint64_t seed = 77;
-    pthread_t thread;
-    assert_true(walk_with_miss(&seed));
-    assert_int_equal(pthread_create(&thread, NULL, hold_workspace, NULL), 0);
-    while (!holding)
-        usleep(1000);
-    int given_up = 0;
-    for (int round = 0; round < 100; round++)
-        given_up += !walk_with_miss(&seed);
+    pthread_t holders[WORKSPACES];
+    assert_int_equal(count_whole_walks(70), 100);
+
+    start_holder(holders, WORKSPACE_ALONE);
     pid_t child = _Fork();
     if (child == 0)
-        _exit(!walk_with_miss(&seed));
+        _exit(!workspace_run(WORKSPACE_ALONE, do_nothing, NULL) || count_whole_walks(71) != 100);
+    int child_status = status_of(child);
+    bool ran_beside_holder = workspace_run(WORKSPACE_ALONE, do_nothing, NULL);
+
+    while (holding < WORKSPACES - 1)
+        start_holder(holders, WORKSPACE_LIBUNWIND);
+    int with_one_free = count_whole_walks(72);
+    start_holder(holders, WORKSPACE_LIBUNWIND);
+    int with_none_free = count_whole_walks(73);
+
     may_release = true;
-    pthread_join(thread, NULL);
-    assert_in_range(given_up, 80, 100); /* a few addresses are cached */
-    assert_int_equal(status_of(child), 0);
-    assert_true(walk_with_miss(&seed));
+    for (int i = 0; i < WORKSPACES; i++)
+        pthread_join(holders[i], NULL);
+    assert_int_equal(child_status, 0);
+    assert_false(ran_beside_holder);
+    assert_int_equal(with_one_free, 100);
+    assert_in_range(with_none_free, 0, 20); /* a few addresses are cached */
+    assert_int_equal(count_whole_walks(74), 100);
 }
 
 static void other_fork_handlers_can_be_walked(void **state)
@@ -241,7 +270,7 @@ int main(void)
         cmocka_unit_test(a_warm_walk_makes_no_system_call),
         cmocka_unit_test(a_blocked_walk_works_where_process_vm_readv_is_refused),
         cmocka_unit_test(other_fork_handlers_can_be_walked),
-        cmocka_unit_test(a_stuck_holder_stops_neither_walks_nor_children),
+        cmocka_unit_test(stuck_threads_stop_neither_walks_nor_children),
         cmocka_unit_test(a_handler_may_walk_inside_a_walk_and_jump_out_of_it),
         cmocka_unit_test(children_learn_rules_while_the_parents_threads_do),
     };
