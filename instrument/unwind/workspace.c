@@ -76,19 +76,32 @@ static void announce_release(void)
         system_wake(&locks->releases);
 }
 
-static bool await_release(uint32_t seen, int64_t deadline)
+static void await_release(uint32_t seen, int64_t deadline)
 {
     locks->waiters++;
-    bool in_time = system_wait(&locks->releases, seen, deadline);
+    system_wait(&locks->releases, seen, deadline);
     locks->waiters--;
-    return in_time;
 }
 
 /* Also sets what the holder must be afterwards: other fork handlers allocate, and borrow a
  * workspace from their own thread. */
+static int take_any(enum workspace_use use, uint32_t thread, uint32_t *afterwards)
+{
+    /* A fork takes the first workspace first. New jobs must not keep it from the rest. */
+    uint32_t first = locks->holders[0];
+    if (first & FORKING && first != (thread | FORKING))
+        return NONE;
+    int end = use == WORKSPACE_ALONE ? 1 : WORKSPACES;
+    for (int i = use == WORKSPACE_ALONE ? 0 : 1; i < end; i++) {
+        *afterwards = locks->holders[i] == (thread | FORKING) ? thread | FORKING : 0;
+        if (take(i, *afterwards, thread))
+            return i;
+    }
+    return NONE;
+}
+
 static int acquire(enum workspace_use use, uint32_t thread, uint32_t *afterwards)
 {
-    int first = use == WORKSPACE_ALONE ? 0 : 1, end = use == WORKSPACE_ALONE ? 1 : WORKSPACES;
     /* A wrapper of a function that a job calls may lead back here. */
     for (int i = 0; i < WORKSPACES; i++)
         if (locks->holders[i] == thread)
@@ -96,23 +109,18 @@ static int acquire(enum workspace_use use, uint32_t thread, uint32_t *afterwards
     uint32_t at_start = locks->releases;
     for (int64_t start = 0;;) {
         uint32_t seen = locks->releases;
-        for (int i = first; i < end; i++) {
-            *afterwards = locks->holders[i] == (thread | FORKING) ? thread | FORKING : 0;
-            if (take(i, *afterwards, thread))
-                return i;
-        }
-        if (locks->stalled_at[use] == seen + 1)
-            return NONE;
-        if (!start)
-            start = system_now();
-        int64_t patience = locks->holders[end - 1] & FORKING ? FORKING_PATIENCE : JOB_PATIENCE;
-        if (!await_release(seen, start + patience) && locks->releases == seen) {
+        int workspace = take_any(use, thread, afterwards);
+        if (workspace != NONE || locks->stalled_at[use] == seen + 1)
+            return workspace;
+        int64_t now = system_now();
+        start = start ? start : now;
+        int64_t deadline = start + (locks->holders[0] & FORKING ? FORKING_PATIENCE : JOB_PATIENCE);
+        if (now >= deadline) {
             if (seen == at_start)
                 locks->stalled_at[use] = seen + 1;
             return NONE;
         }
-        if (system_now() > start + 2 * JOB_PATIENCE)
-            return NONE;
+        await_release(seen, deadline);
     }
 }
 
@@ -121,7 +129,7 @@ bool workspace_run(enum workspace_use use, void (*job)(void *), void *argument)
     if (use == WORKSPACE_LIBUNWIND && is_libunwind_abandoned())
         return false;
     uint64_t mask = system_block_signals();
-    uint32_t afterwards;
+    uint32_t afterwards = 0;
     int workspace = acquire(use, (uint32_t)system_call(SYS_gettid), &afterwards);
     if (workspace != NONE) {
         int saved_errno = errno;
@@ -145,8 +153,10 @@ void unwind_before_fork(void)
     int64_t deadline = system_now() + BEFORE_FORK_PATIENCE;
     for (int i = 0; i < WORKSPACES;) {
         uint32_t seen = locks->releases;
-        if (take(i, 0, holder) || !await_release(seen, deadline))
+        if (take(i, 0, holder) || system_now() >= deadline)
             i++;
+        else
+            await_release(seen, deadline);
     }
 }
 
