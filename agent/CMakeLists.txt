@@ -1,4 +1,6 @@
 add_subdirectory(symbols)
 add_subdirectory(output)
 add_subdirectory(report)
+add_subdirectory(core)
+add_subdirectory(embedded)
 add_subdirectory(command)

@@ -8,10 +8,12 @@
 #define HOST_AGENT_ENTRY "smolder_agent_run"
 
 struct agent_host {
-    const char *version; /* SMOLDER_VERSION; stays first */
+    /* These two stay first, for a program that is running during an upgrade. */
+    const char *version;
+    void (*log)(const char *line, size_t length);
+
     const struct settings *settings;
     struct segment *segment;
-    void (*log)(const char *line, size_t length);
     /* As in struct upload_host. */
     void (*thread_begin)(void);
     void (*thread_end)(void);

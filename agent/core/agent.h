@@ -1,0 +1,55 @@
+/* The agent: reads programs' segments and feeds the outputs. The same code runs on a thread in
+ * the program, in the launcher and in the sidecar, each of which loops over agent_step and a wait.
+ * Context: one thread. */
+#pragma once
+
+#include <poll.h>
+
+#include "agent/symbols/symbolizer.h"
+#include "instrument/segment/layout.h"
+#include "upload/upload.h"
+
+struct agent;
+
+struct agent_options {
+    bool open_paths;                /* the programs see the same files as we do */
+    const struct upload_host *host; /* inside a program; else NULL */
+    /* What `smolder report` groups profiles by. With 0, each program's own run is used. */
+    uint64_t run_id;
+    int64_t run_start_ns;
+};
+
+struct agent_stats {
+    uint64_t clients; /* now; the rest are totals */
+    uint64_t clients_accepted, clients_refused;
+    uint64_t heap_samples, time_samples;
+    uint64_t losses[SEGMENT_LOSS_KINDS];
+    uint64_t stacks_folded; /* to fit the server's limits, or our own */
+    uint64_t files_written, profiles_failed;
+    struct upload_stats uploads;
+    struct symbolizer_stats symbols;
+};
+
+/* `settings` and the options' `host` must outlive the agent. */
+struct agent *agent_create(const struct settings *settings, const struct agent_options *options,
+                           struct error *error);
+/* Accepts programs on a socket; a leading '@' makes it abstract. With a `token` (32 characters),
+ * only those that present it. */
+bool agent_listen(struct agent *agent, const char *path, const char *token, struct error *error);
+/* Serves a segment in our own address space, which must outlive the agent. */
+bool agent_add_segment(struct agent *agent, struct segment *segment, struct error *error);
+
+/* Does all that is due. Returns the monotonic time by which to call it again. */
+int64_t agent_step(struct agent *agent);
+/* Sleeps until the deadline, a program's message, or an event on one of up to 8 `others`. */
+void agent_wait(struct agent *agent, int64_t deadline_ns, struct pollfd *others, size_t count);
+/* Closes every program's interval now, as smolder_flush does, without waiting for uploads. */
+void agent_flush(struct agent *agent);
+
+struct agent_stats agent_get_stats(struct agent *agent);
+/* The word for a kind of loss, as in the comment "lost.WORD=N". */
+const char *agent_loss_name(enum segment_loss kind);
+
+/* Delivers every program's last interval, waits for uploads until the monotonic deadline and
+ * frees the agent. False if one of those profiles was lost. `stats` may be NULL. */
+bool agent_finish(struct agent *agent, int64_t deadline_ns, struct agent_stats *stats);

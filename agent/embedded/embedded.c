@@ -1,0 +1,37 @@
+/* The agent library's entry point: the agent on a thread of the program's. */
+#include <string.h>
+
+#include "agent/core/agent.h"
+#include "instrument/segment/host.h"
+
+__attribute__((visibility("default"))) agent_entry smolder_agent_run;
+
+bool smolder_agent_run(const struct agent_host *host)
+{
+    if (strcmp(host->version, SMOLDER_VERSION) != 0) {
+        static const char line[] = "smolder: nothing is profiled, because the agent library is "
+                                   "from another release than libsmolder.so; restart the program\n";
+        host->log(line, sizeof line - 1);
+        return false;
+    }
+    log_set_sink(host->log);
+    log_set_level(host->settings->log);
+
+    struct error error;
+    struct upload_host upload = {host->thread_begin, host->thread_end, host->gate_enter,
+                                 host->gate_leave};
+    struct agent *agent = agent_create(
+        host->settings, &(struct agent_options){.open_paths = true, .host = &upload}, &error);
+    if (!agent || !agent_add_segment(agent, host->segment, &error)) {
+        log_error("nothing is profiled: %s", error.message);
+        if (agent)
+            agent_finish(agent, 0, NULL);
+        return false;
+    }
+    host->ready();
+    while (!host->stop_deadline()) {
+        int64_t due_ns = agent_step(agent);
+        host->wait(due_ns);
+    }
+    return agent_finish(agent, host->stop_deadline(), NULL);
+}
