@@ -90,7 +90,11 @@ void heading_put_lost(FILE *out, const struct report *report)
     for (uint32_t i = 0; i < report->lost_names.count; i++) {
         fprintf(out, "%s%s ", i ? ", " : "",
                 style_value(tally_get(&report->lost, i), "", false).text);
-        put_text(out, intern_key(&report->lost_names, i, NULL));
+        char words[64];
+        snprintf(words, sizeof words, "%s", (const char *)intern_key(&report->lost_names, i, NULL));
+        for (char *at = words; (at = strchr(at, '_'));)
+            *at = ' ';
+        put_text(out, words);
     }
 }
 

@@ -17,8 +17,8 @@
 #include "pprof/causes.h"
 #include "pprof/codec.h"
 
-/* How far before its run's start a file's stamp may lie: stamps are rounded down. */
-#define STAMP_SLACK_NS NS_PER_SECOND
+/* How far before its run's start a stamp may lie: stamps are rounded down, and clocks are set. */
+#define STAMP_SLACK_NS (60 * NS_PER_SECOND)
 
 const char *input_text(const struct profile *profile, const char *key)
 {
@@ -152,50 +152,74 @@ static bool predates(const struct input *file, int64_t run_start_ns)
     return amount_add(file->stamp_ns, STAMP_SLACK_NS) < run_start_ns;
 }
 
-/* The run that started last, or NULL if no file names one. Going back from the newest file, it
- * opens one file a process, and stops where no later run can have written. */
-static const char *find_latest_run(struct inputs *inputs, size_t first, int64_t *start_ns)
+struct chosen_run {
+    const char *id; /* NULL: any */
+    int64_t start_ns;
+    struct intern processes; /* whose first interval may have begun before a sidecar did */
+};
+
+static bool has_process(const struct intern *processes, const struct input *file)
 {
-    struct progress progress = progress_start("finding the latest run", inputs->count - first);
-    struct intern processes = {0};
-    const char *latest = NULL;
-    *start_ns = INT64_MIN;
-    for (size_t i = inputs->count; i-- > first && !predates(&inputs->files[i], *start_ns);) {
-        struct input *file = &inputs->files[i];
-        progress_step(&progress);
-        if (file->well_named &&
-            intern_find(&processes, &file->process_id, sizeof file->process_id) != INTERN_NONE)
-            continue;
-        struct profile *profile = inputs_load(inputs, file, NULL);
-        if (!profile)
-            continue; /* The caller meets it again, and warns. */
-        if (file->well_named)
-            intern_add(&processes, &file->process_id, sizeof file->process_id);
-        const char *run = input_text(profile, "run");
-        if (*run && input_number(profile, "run_start") > *start_ns) {
-            uint32_t index = intern_add(&inputs->runs, run, strlen(run));
-            latest = index == INTERN_NONE ? NULL : intern_key(&inputs->runs, index, NULL);
-            *start_ns = input_number(profile, "run_start");
-        }
-        profile_destroy(profile);
-    }
-    intern_clear(&processes);
-    progress_clear(&progress);
-    return latest;
+    return file->well_named &&
+           intern_find(processes, &file->process_id, sizeof file->process_id) != INTERN_NONE;
 }
 
-static void choose_run(struct inputs *inputs, size_t first, const char *run, size_t *left_out)
+static bool add_process(struct intern *processes, const struct input *file)
 {
-    int64_t start_ns = INT64_MIN;
-    if (strcmp(run, "latest") == 0)
-        run = find_latest_run(inputs, first, &start_ns);
-    else if (strcmp(run, "all") == 0)
-        run = NULL;
+    return !file->well_named ||
+           intern_add(processes, &file->process_id, sizeof file->process_id) != INTERN_NONE;
+}
+
+static bool offer_run(struct inputs *inputs, const struct input *file,
+                      const struct profile *profile, struct chosen_run *latest)
+{
+    const char *id = input_text(profile, "run");
+    if (*id && input_number(profile, "run_start") > latest->start_ns) {
+        uint32_t index = intern_add(&inputs->runs, id, strlen(id));
+        if (index == INTERN_NONE)
+            return false;
+        latest->id = intern_key(&inputs->runs, index, NULL);
+        latest->start_ns = input_number(profile, "run_start");
+        intern_clear(&latest->processes);
+    }
+    return !latest->id || strcmp(id, latest->id) != 0 || add_process(&latest->processes, file);
+}
+
+/* Finds the run that started last. Going back from the newest file, it opens one file a process,
+ * and stops where no later run can have written. False when out of memory. */
+static bool find_latest_run(struct inputs *inputs, size_t first, struct chosen_run *latest)
+{
+    struct progress progress = progress_start("finding the latest run", inputs->count - first);
+    struct intern opened = {0};
+    bool ok = true;
+    for (size_t i = inputs->count;
+         ok && i-- > first && !predates(&inputs->files[i], latest->start_ns);) {
+        struct input *file = &inputs->files[i];
+        progress_step(&progress);
+        /* The caller meets a bad file again, and warns. */
+        struct profile *profile =
+            has_process(&opened, file) ? NULL : inputs_load(inputs, file, NULL);
+        ok = !profile || (add_process(&opened, file) && offer_run(inputs, file, profile, latest));
+        profile_destroy(profile);
+    }
+    intern_clear(&opened);
+    progress_clear(&progress);
+    return ok;
+}
+
+static bool choose_run(struct inputs *inputs, size_t first, const char *wanted, size_t *left_out)
+{
+    struct chosen_run run = {.start_ns = INT64_MIN};
+    bool ok = true;
+    if (strcmp(wanted, "latest") == 0)
+        ok = find_latest_run(inputs, first, &run);
+    else if (strcmp(wanted, "all") != 0)
+        run.id = wanted;
     size_t kept = first;
     for (size_t i = first; i < inputs->count; i++) {
         struct input file = inputs->files[i];
-        file.run = run;
-        if (run && predates(&file, start_ns)) {
+        file.run = run.id;
+        if (predates(&file, run.start_ns) && !has_process(&run.processes, &file)) {
             free(file.path);
             ++*left_out;
         } else {
@@ -203,6 +227,8 @@ static void choose_run(struct inputs *inputs, size_t first, const char *run, siz
         }
     }
     inputs->count = kept;
+    intern_clear(&run.processes);
+    return ok;
 }
 
 static bool add_folder(struct inputs *inputs, const char *path, const struct folder_choice *choice,
@@ -218,7 +244,7 @@ static bool add_folder(struct inputs *inputs, const char *path, const struct fol
     closedir(folder);
     if (ok && inputs->count > first) {
         qsort(inputs->files + first, inputs->count - first, sizeof *inputs->files, oldest_first);
-        choose_run(inputs, first, choice->run, left_out);
+        ok = choose_run(inputs, first, choice->run, left_out) || error_set(error, "out of memory");
     }
     return ok;
 }

@@ -5,9 +5,15 @@ const { once } = require("node:events");
 const { pathToFileURL } = require("node:url");
 
 const FLAGS = [
-  "--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-dev-shm-usage",
-  "--no-first-run", "--disable-background-networking", "--disable-component-update",
-  "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND",
+  "--headless",
+  "--remote-debugging-pipe",
+  "--disable-gpu",
+  "--disable-dev-shm-usage",
+  "--no-first-run",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--no-proxy-server",
+  "--host-resolver-rules=MAP * ~NOTFOUND",
   "--no-sandbox", // It needs privileges that containers lack, and the pages are the test's own.
 ];
 const KEY_CODES = { Enter: 13, Escape: 27, Backspace: 8, Tab: 9 };
@@ -17,9 +23,11 @@ class Browser {
     const browser = new Browser(program, dataFolder);
     const { targetId } = await browser.send("Target.createTarget", { url: "about:blank" });
     ({ sessionId: browser.sessionId } = await browser.send("Target.attachToTarget", {
-      targetId, flatten: true,
+      targetId,
+      flatten: true,
     }));
-    for (const domain of ["Page", "Runtime", "Network", "Log"]) await browser.send(`${domain}.enable`);
+    for (const domain of ["Page", "Runtime", "Network", "Log"])
+      await browser.send(`${domain}.enable`);
     await browser.resize(1280, 800);
     return browser;
   }
@@ -44,7 +52,8 @@ class Browser {
   receive(message) {
     const { id, method, params } = message;
     if (method === "Runtime.exceptionThrown") this.problems.push(params.exceptionDetails);
-    if (method === "Log.entryAdded" && params.entry.level === "error") this.problems.push(params.entry);
+    if (method === "Log.entryAdded" && params.entry.level === "error")
+      this.problems.push(params.entry);
     if (method === "Network.requestWillBeSent") this.requests.push(params.request.url);
     this.waiting.get(id ?? method)?.(message);
     this.waiting.delete(id ?? method);
@@ -57,7 +66,9 @@ class Browser {
 
   async send(method, params = {}) {
     const id = this.nextId++;
-    this.process.stdio[3].write(`${JSON.stringify({ id, method, params, sessionId: this.sessionId })}\0`);
+    this.process.stdio[3].write(
+      `${JSON.stringify({ id, method, params, sessionId: this.sessionId })}\0`,
+    );
     const { result, error } = await this.wait(id);
     if (error) throw new Error(`${method}: ${error.message}`);
     return result;
@@ -65,7 +76,9 @@ class Browser {
 
   async evaluate(expression) {
     const { result, exceptionDetails } = await this.send("Runtime.evaluate", {
-      expression, returnByValue: true, awaitPromise: true,
+      expression,
+      returnByValue: true,
+      awaitPromise: true,
     });
     if (exceptionDetails) throw new Error(exceptionDetails.exception.description);
     return result.value;
@@ -82,15 +95,23 @@ class Browser {
 
   painted() {
     return this.evaluate(
-      "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))");
+      "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))",
+    );
   }
 
   resize(width, height, deviceScaleFactor = 1) {
-    return this.send("Emulation.setDeviceMetricsOverride", { width, height, deviceScaleFactor, mobile: false });
+    return this.send("Emulation.setDeviceMetricsOverride", {
+      width,
+      height,
+      deviceScaleFactor,
+      mobile: false,
+    });
   }
 
   prefer(scheme) {
-    return this.send("Emulation.setEmulatedMedia", { features: [{ name: "prefers-color-scheme", value: scheme }] });
+    return this.send("Emulation.setEmulatedMedia", {
+      features: [{ name: "prefers-color-scheme", value: scheme }],
+    });
   }
 
   text(id) {
@@ -108,11 +129,18 @@ class Browser {
 
   /** Moves to `across` (a share of the element's width) and `down` (pixels), and perhaps clicks. */
   async point(id, across, down, { click = false, shift = false } = {}) {
-    const box = await this.evaluate(`document.getElementById("${id}").getBoundingClientRect().toJSON()`);
+    const box = await this.evaluate(
+      `document.getElementById("${id}").getBoundingClientRect().toJSON()`,
+    );
     const place = { x: box.x + across * box.width, y: box.y + down, modifiers: shift ? 8 : 0 };
     await this.send("Input.dispatchMouseEvent", { type: "mouseMoved", ...place });
     for (const type of click ? ["mousePressed", "mouseReleased"] : []) {
-      await this.send("Input.dispatchMouseEvent", { type, button: "left", clickCount: 1, ...place });
+      await this.send("Input.dispatchMouseEvent", {
+        type,
+        button: "left",
+        clickCount: 1,
+        ...place,
+      });
     }
   }
 

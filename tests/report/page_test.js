@@ -9,7 +9,7 @@ const { Browser } = require("./browser.js");
 
 const [chromium, smolder, pageProfiles] = process.argv.slice(2);
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), "smolder-page-"));
-const MARKUP = "</script><!--<img src=x onerror=\"window.injected=1\">&amp;'\\";
+const MARKUP = '</script><!--<img src=x onerror="window.injected=1">&amp;\'\\';
 const row = (depth) => 21 * depth + 10;
 
 function makePage(size, ...flags) {
@@ -41,7 +41,10 @@ const tests = {
     await page.point("flame", 0.5, row(2));
     for (const id of ["tooltip", "status"]) assert.ok((await page.text(id)).includes(MARKUP), id);
     assert.ok((await page.text("top")).includes("</script><!--<img"));
-    assert.deepEqual(await page.evaluate("[document.images.length, 'injected' in window]"), [0, false]);
+    assert.deepEqual(await page.evaluate("[document.images.length, 'injected' in window]"), [
+      0,
+      false,
+    ]);
   },
 
   async "hovering shows file and line, and a click zooms"(page) {

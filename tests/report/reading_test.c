@@ -149,6 +149,18 @@ static void a_folder_gives_its_latest_run_unless_told_otherwise(void **state)
     assert_contains(run_report(folder, "--run", "b").err, "holds no run \"b\"");
 }
 
+static void an_interval_that_began_before_its_sidecar_is_in_the_run(void **state)
+{
+    (void)state;
+    const char *folder = scratch_folder();
+    struct profile *early = fixture_start(AT(.run = 1));
+    early->time_ns -= 600 * NS_PER_SECOND;
+    fixture_add_heap(early, "main", NULL, HEAP(1));
+    fixture_write(early, folder);
+    fixture_write_heap(folder, AT(.run = 1, .sequence = 1), "main", HEAP(2));
+    assert_string_equal(report_folded(folder), "main 3\n");
+}
+
 static void bad_files_are_refused_by_name_or_skipped_in_a_folder(void **state)
 {
     (void)state;
@@ -223,6 +235,7 @@ int main(void)
         cmocka_unit_test(times_are_read_as_people_type_them),
         cmocka_unit_test(labels_and_patterns_choose_samples),
         cmocka_unit_test(a_folder_gives_its_latest_run_unless_told_otherwise),
+        cmocka_unit_test(an_interval_that_began_before_its_sidecar_is_in_the_run),
         cmocka_unit_test(bad_files_are_refused_by_name_or_skipped_in_a_folder),
         cmocka_unit_test(a_file_that_unpacks_past_the_limit_is_refused),
         cmocka_unit_test(one_type_in_two_units_is_refused),

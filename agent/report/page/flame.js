@@ -132,25 +132,33 @@ class FlameGraph {
   }
 
   /**
-   * Returns a function that gives a node's colour and its opacity over the neutral colour.
-   * @returns {(node: CallNode) => [string, number]}
+   * Returns a function that gives a node's colour, its opacity over the neutral colour, and the
+   * colour of its name.
+   * @returns {(node: CallNode) => [string, number, string]}
    */
   palette() {
-    const [match, more, less] = ["match", "more", "less"].map(themeValue);
+    const [match, more, less, text, frameText] = [
+      "match",
+      "more",
+      "less",
+      "text",
+      "frame-text",
+    ].map(themeValue);
     const [saturation, lightness] = ["frame-saturation", "frame-lightness"].map(themeValue);
     return (node) => {
-      if (this.matches?.[node.func]) return [match, 1];
-      const strength = this.matches || node.depth < this.zoomed.depth ? 0.4 : 1;
+      if (this.matches?.[node.func]) return [match, 1, text];
+      const strength = this.matches || node.depth < this.zoomed.depth ? 0.3 : 1;
       if (this.tree.options.difference) {
         const lopsided = node.weight ? Math.abs(node.value) / node.weight : 0;
-        return [node.value > 0 ? more : less, 0.6 * strength * lopsided];
+        return [node.value > 0 ? more : less, 0.6 * strength * lopsided, text];
       }
       const name = this.tree.nameOf(node);
-      if (node.func < 0 || name.startsWith("[")) return [match, 0];
-      // The hue follows the file, so that a module stands out as a block.
-      const hue = 6 + (hashOf(this.tree.data.functions[node.func][1] || name) % 38);
-      const shade = (hashOf(name) % 9) - 4;
-      return [`hsl(${hue} ${saturation}% ${Number(lightness) + shade}%)`, strength];
+      if (node.func < 0 || name.startsWith("[")) return [match, 0, text];
+      // The hue mostly follows the file, so that a module stands out as a block.
+      const hash = hashOf(name);
+      const hue = 6 + (hashOf(this.tree.data.functions[node.func][1] || name) % 24) + (hash % 19);
+      const colour = `hsl(${hue} ${saturation}% ${Number(lightness) + (hash % 9) - 4}%)`;
+      return [colour, strength, strength === 1 ? frameText : text];
     };
   }
 
@@ -165,7 +173,7 @@ class FlameGraph {
     const visible = this.rows.slice(first, first + this.canvas.clientHeight / ROW_HEIGHT + 2);
     for (const { node, x, width } of visible.flat()) {
       const y = node.depth * ROW_HEIGHT - scrolled;
-      const [colour, opacity] = colourOf(node);
+      const [colour, opacity, ink] = colourOf(node);
       const inner = width > 3 ? width - 1 : width;
       context.fillStyle = neutral;
       context.fillRect(x, y, inner, ROW_HEIGHT - 1);
@@ -177,7 +185,7 @@ class FlameGraph {
       const room = Math.floor((width - 9) / letterWidth);
       if (room >= 3) {
         const label = shortenName(this.tree.nameOf(node), room);
-        context.fillStyle = text;
+        context.fillStyle = ink;
         context.fillText(label, x + 5, y + ROW_HEIGHT / 2, width - 8);
       }
       if (node === this.selected && node.parent) {

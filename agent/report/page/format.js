@@ -3,16 +3,31 @@
 
 /** @type {Map<string, number>} */
 const NANOSECONDS_IN = new Map([
-  ["nanoseconds", 1], ["microseconds", 1e3], ["milliseconds", 1e6], ["seconds", 1e9],
+  ["nanoseconds", 1],
+  ["microseconds", 1e3],
+  ["milliseconds", 1e6],
+  ["seconds", 1e9],
 ]);
 
 /** @type {[number, string][]} */
 const BYTE_STEPS = [
-  [2 ** 50, "PiB"], [2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"],
+  [2 ** 50, "PiB"],
+  [2 ** 40, "TiB"],
+  [2 ** 30, "GiB"],
+  [2 ** 20, "MiB"],
+  [2 ** 10, "KiB"],
+  [1, "B"],
 ];
 
 /** @type {[number, string][]} */
-const TIME_STEPS = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "us"], [1, "ns"]];
+const TIME_STEPS = [
+  [3600e9, "h"],
+  [60e9, "min"],
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "us"],
+  [1, "ns"],
+];
 
 /**
  * @param {number} size
@@ -68,7 +83,7 @@ function formatPlace(file, lines) {
  */
 function shortenName(name, room) {
   let short = name;
-  for (let before = ""; short.length > room && short !== before; ) {
+  for (let before = ""; short.length > room && short !== before;) {
     before = short;
     short = short.replace(/(?<=\w)(<[^<>]*>|\([^()]*\)( const)?$)/g, "");
   }

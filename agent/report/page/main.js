@@ -48,7 +48,9 @@ const flame = new FlameGraph(canvasById("flame"), byId("extent"), byId("scroller
   select: showSelection,
   hover: showTooltip,
 });
-const timeline = data.timeline.length ? new Timeline(canvasById("chart"), data, pickSnapshot) : null;
+const timeline = data.timeline.length
+  ? new Timeline(canvasById("chart"), data, pickSnapshot)
+  : null;
 
 /** @param {number} value */
 function valueText(value) {
@@ -113,26 +115,28 @@ function searchFor(query) {
 function showTopFunctions() {
   const { options, root } = flame.tree;
   const rows = flame.tree.topFunctions(TOP_ROWS);
-  byId("top").replaceChildren(...rows.map(({ func, value, line }) => {
-    const [name, file] = data.functions[func];
-    const lines = line ? [line] : [];
-    const button = document.createElement("button");
-    button.append(
-      textElement("span", shortenName(name, TOP_NAME_LETTERS)),
-      textElement("b", valueText(value)),
-      textElement("span", formatPlace(file.slice(file.lastIndexOf("/") + 1), lines), "quiet"),
-      textElement("span", options.difference ? "" : formatShare(value, root.value), "quiet"),
-    );
-    button.title = `${name}\n${formatPlace(file, lines)}`;
-    const colour = !options.difference ? "accent" : value > 0 ? "more" : "less";
-    button.style.setProperty("--bar", `var(--${colour})`);
-    button.style.setProperty("--share", String(Math.abs(value / rows[0].value)));
-    const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
-    button.addEventListener("click", () => searchFor(searchBox.value === exactly ? "" : exactly));
-    const item = document.createElement("li");
-    item.append(button);
-    return item;
-  }));
+  byId("top").replaceChildren(
+    ...rows.map(({ func, value, line }) => {
+      const [name, file] = data.functions[func];
+      const lines = line ? [line] : [];
+      const button = document.createElement("button");
+      button.append(
+        textElement("span", shortenName(name, TOP_NAME_LETTERS)),
+        textElement("b", valueText(value)),
+        textElement("span", formatPlace(file.slice(file.lastIndexOf("/") + 1), lines), "quiet"),
+        textElement("span", options.difference ? "" : formatShare(value, root.value), "quiet"),
+      );
+      button.title = `${name}\n${formatPlace(file, lines)}`;
+      const colour = !options.difference ? "accent" : value > 0 ? "more" : "less";
+      button.style.setProperty("--bar", `var(--${colour})`);
+      button.style.setProperty("--share", String(Math.abs(value / rows[0].value)));
+      const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+      button.addEventListener("click", () => searchFor(searchBox.value === exactly ? "" : exactly));
+      const item = document.createElement("li");
+      item.append(button);
+      return item;
+    }),
+  );
 }
 
 function meaningText() {
@@ -152,6 +156,19 @@ function setPressed(button, pressed) {
 }
 
 /** @param {CallTree} tree */
+function showTypes(tree) {
+  data.types.forEach((type, index) => {
+    const button = byId("types").children[index];
+    const total =
+      type === state.type
+        ? valueText(tree.root.value)
+        : formatValue(sumOf(type.values), type.unit, data.base !== "");
+    button.replaceChildren(textElement("span", type.name), textElement("b", total));
+    setPressed(button, type === state.type);
+  });
+}
+
+/** @param {CallTree} tree */
 function show(tree) {
   flame.show(tree);
   byId("total").textContent = valueText(tree.root.value);
@@ -161,11 +178,13 @@ function show(tree) {
   setPressed(byId("invert"), state.inverted);
   setPressed(byId("wrappers"), state.showWrappers);
   setPressed(byId("compare"), state.baseSnapshot !== null);
-  data.types.forEach((type, index) => setPressed(byId("types").children[index], type === state.type));
+  showTypes(tree);
   if (timeline) {
     timeline.show(state.snapshot, state.baseSnapshot);
     byId("moment").textContent =
-      state.snapshot === null ? "Click to see what was live then" : timeline.describe(state.snapshot);
+      state.snapshot === null
+        ? "Click to see what was live then"
+        : timeline.describe(state.snapshot);
   }
   showTopFunctions();
   showMatches();
@@ -199,7 +218,9 @@ function currentSnapshot() {
 function pickSnapshot(index, asBase) {
   const type = data.types.find(({ name }) => name === TIMELINE_TYPE);
   if (!type || !data.timeline[index]) return;
-  update(asBase ? { type, snapshot: currentSnapshot(), baseSnapshot: index } : { type, snapshot: index });
+  update(
+    asBase ? { type, snapshot: currentSnapshot(), baseSnapshot: index } : { type, snapshot: index },
+  );
 }
 
 function toggleBase() {
@@ -263,8 +284,6 @@ function showHeader() {
   byId("timeline").hidden = !timeline;
   for (const type of data.types) {
     const button = document.createElement("button");
-    const total = formatValue(sumOf(type.values), type.unit, data.base !== "");
-    button.append(textElement("span", type.name), textElement("b", total));
     button.title = type.meaning;
     button.addEventListener("click", () => pickType(type));
     byId("types").append(button);
@@ -272,7 +291,8 @@ function showHeader() {
 }
 
 function listen() {
-  for (const [, button, action] of COMMANDS) if (button) byId(button).addEventListener("click", action);
+  for (const [, button, action] of COMMANDS)
+    if (button) byId(button).addEventListener("click", action);
   byId("reset").addEventListener("click", () => flame.zoom(flame.tree.root));
   searchBox.addEventListener("input", showMatches);
   document.addEventListener("keydown", (event) => {

@@ -114,7 +114,15 @@ class CallTree {
       value += this.values[stack];
       weight += this.weights[stack];
     }
-    return { func, parent, depth: parent ? parent.depth + 1 : 0, stacks, value, weight, children: null };
+    return {
+      func,
+      parent,
+      depth: parent ? parent.depth + 1 : 0,
+      stacks,
+      value,
+      weight,
+      children: null,
+    };
   }
 
   /**
@@ -238,7 +246,8 @@ function matchFunctions(data, query) {
   let pattern = null;
   const found = (/** @type {string} */ text) =>
     pattern ? pattern.test(text) : text.toLowerCase().includes(plain);
-  const search = () => Uint8Array.from(data.functions, ([name, file]) => +(found(name) || found(file)));
+  const search = () =>
+    Uint8Array.from(data.functions, ([name, file]) => +(found(name) || found(file)));
   const literal = search();
   if (literal.includes(1)) return literal;
   try {

@@ -116,7 +116,10 @@ class Timeline {
     this.times.forEach((_, index) => this.drawDot(context, index, 2));
 
     /** @type {[number | null, string][]} */
-    const marks = [[this.base, "less"], [this.selected, "text"]];
+    const marks = [
+      [this.base, "less"],
+      [this.selected, "text"],
+    ];
     for (const [index, colour] of marks) {
       if (index === null) continue;
       context.fillStyle = themeValue(colour);
