@@ -13,6 +13,12 @@ smolder_process_test(report_terminal SOURCES terminal_test.c LIBS report_fixture
 smolder_fuzzer(report_fuzzer SOURCES report_fuzzer.c LIBS smolder_report RUNS 300)
 
 if(NOT SMOLDER_SANITIZE)
+  add_executable(leaky leaky.cc)
+  target_compile_options(leaky PRIVATE -O0 -g)
+  target_link_libraries(leaky PRIVATE smolder::smolder)
+  smolder_process_test(report_program SOURCES program_test.c LIBS report_fixture)
+  add_dependencies(report_program leaky smolder_agent)
+
   add_executable(page_profiles page_profiles.c)
   target_link_libraries(page_profiles PRIVATE report_fixture)
 
