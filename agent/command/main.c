@@ -11,6 +11,8 @@ static const struct subcommand {
     int (*run)(int argc, char **argv);
     const char *summary;
 } subcommands[] = {
+    {"run", command_run, "Run a command, and profile it and its descendants"},
+    {"sidecar", command_sidecar, "Collect and deliver the profiles of programs that connect"},
     {"check", command_check, "Show the settings in effect and try the server"},
     {"report", command_report, "Read profiles: top sites, leaks, differences, a flame graph"},
     {"settings", command_settings, "List every setting with its flag and default"},

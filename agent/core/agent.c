@@ -54,6 +54,11 @@ bool agent_listen(struct agent *agent, const char *path, const char *token, stru
     return (agent->listener = listener_open(path, token, error));
 }
 
+void agent_take_listener(struct agent *agent, struct listener *listener)
+{
+    agent->listener = listener;
+}
+
 static void welcome(struct agent *agent, struct client *client)
 {
     client->next = agent->clients;

@@ -10,6 +10,7 @@
 #include "upload/upload.h"
 
 struct agent;
+struct listener;
 
 struct agent_options {
     bool open_paths;                /* the programs see the same files as we do */
@@ -36,6 +37,8 @@ struct agent *agent_create(const struct settings *settings, const struct agent_o
 /* Accepts programs on a socket; a leading '@' makes it abstract. With a `token` (32 characters),
  * only those that present it. */
 bool agent_listen(struct agent *agent, const char *path, const char *token, struct error *error);
+/* The same with a socket that was opened earlier, and is now the agent's. */
+void agent_take_listener(struct agent *agent, struct listener *listener);
 /* Serves a segment in our own address space, which must outlive the agent. */
 bool agent_add_segment(struct agent *agent, struct segment *segment, struct error *error);
 

@@ -102,6 +102,11 @@ void listener_close(struct listener *listener)
     free(listener);
 }
 
+int listener_socket(const struct listener *listener)
+{
+    return listener->socket;
+}
+
 static const char *problem_of(const struct listener *listener, const struct message *message,
                               ssize_t size, int flags)
 {

@@ -22,6 +22,7 @@ struct delivery {
 struct listener *listener_open(const char *path, const char *token, struct error *error);
 /* Removes the socket file, if it is still ours. Accepts NULL. */
 void listener_close(struct listener *listener);
+int listener_socket(const struct listener *listener);
 
 /* The next message, in the order that each program sent its own; false if none waits. */
 bool listener_receive(struct listener *listener, struct delivery *delivery);

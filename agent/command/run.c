@@ -1,0 +1,236 @@
+/* `smolder run`: sets the stage, then stands in for the command until it ends. */
+#include "agent/command/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/command/commands.h"
+#include "agent/command/flags.h"
+#include "agent/command/serving.h"
+#include "agent/core/listener.h"
+#include "config/clock.h"
+
+/* The signal that ended the command may have a twin on its way to us. */
+#define DEAF_AFTER_END_NS NS_PER_SECOND
+
+enum { EXIT_CANNOT_LAUNCH = 125 };
+
+static const struct flags_command usage = {
+    .usage = "Usage: smolder run [OPTIONS] -- COMMAND...\n\n"
+             "Runs a command and profiles it and all its descendants, adding no thread to them.\n"
+             "With no server, profiles go to ./smolder-profiles and a summary to standard error.\n"
+             "Exits as the command does; 127 if it is not found, 126 if it cannot be run, 125 if\n"
+             "smolder fails before that, and 2 on a bad setting.\n",
+    .examples = "  smolder run -- ./app --port 8080\n"
+                "  smolder run --sample-bytes 1 --output /tmp/profiles -- make test\n"
+                "  smolder run --server http://localhost:4040 --name web -- nginx\n",
+    .owners = OWNER_PROGRAM | OWNER_AGENT,
+    .takes_operands = true,
+};
+
+struct launch {
+    pid_t reaper_pid, agent_pid;
+    int reaper, agent; /* sockets */
+    int signals;
+};
+
+static bool choose_destination(struct settings *settings, struct error *error)
+{
+    const struct setting_override folder = {"SMOLDER_OUTPUT", "smolder-profiles", NULL};
+    return settings->server[0] || settings->output[0] ||
+           settings_override(settings, &folder, 1, error);
+}
+
+/* Anyone can see the socket's name, but only descendants see the token. */
+static bool prepare(struct run_agent *plan, struct run_command *command, struct error *error)
+{
+    uint64_t random[4];
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return error_set(error, "cannot get random bytes: %s", strerror(errno));
+    plan->options = (struct agent_options){
+        .open_paths = true, .run_id = random[0] | 1, .run_start_ns = clock_unix()};
+    char socket[32], token[33];
+    snprintf(socket, sizeof socket, "@smolder-%016" PRIx64, random[1]);
+    snprintf(token, sizeof token, "%016" PRIx64 "%016" PRIx64, random[2], random[3]);
+    plan->listener = listener_open(socket, token, error);
+    if (!plan->listener || !settings_export(plan->settings, error) ||
+        !run_library_find(&plan->library, error))
+        return false;
+    command->preload = run_library_preload(&plan->library);
+    return (command->preload && setenv("SMOLDER_SIDECAR", socket, 1) == 0 &&
+            setenv("SMOLDER_LAUNCH_TOKEN", token, 1) == 0) ||
+           error_set(error, "out of memory");
+}
+
+static bool start(struct launch *launch, const struct run_agent *plan, struct run_command *command,
+                  char **arguments, struct error *error)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &command->mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &command->on_child);
+    int reaper[2], agent[2], lifeline[2];
+    launch->signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (launch->signals < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reaper) != 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, agent) != 0 ||
+        pipe2(lifeline, O_CLOEXEC) != 0)
+        return error_set(error, "cannot open a descriptor: %s", strerror(errno));
+    launch->reaper_pid = fork();
+    if (launch->reaper_pid < 0)
+        return error_set(error, "cannot start a process: %s", strerror(errno));
+    if (launch->reaper_pid == 0)
+        run_reaper(command, arguments, reaper[1], lifeline[1]);
+    launch->agent_pid = fork();
+    if (launch->agent_pid == 0)
+        run_agent(plan, agent[1], lifeline[0]);
+    if (launch->agent_pid < 0)
+        log_error("cannot start the agent: %s; the command runs unprofiled", strerror(errno));
+    launch->reaper = reaper[0];
+    launch->agent = agent[0];
+    /* Whoever reads from the command must see the end when the command closes its side. */
+    serving_close_others((int[]){launch->reaper, launch->agent, launch->signals}, 3);
+    serving_release_streams(STDOUT_FILENO);
+    return true;
+}
+
+/* As process 1, we also inherit the orphans of others. */
+static void reap(struct launch *launch)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        if (pid != launch->agent_pid)
+            continue;
+        launch->agent_pid = -1;
+        if (WIFSIGNALED(status))
+            log_error("the agent has died (%s); profiling has stopped",
+                      strsignal(WTERMSIG(status)));
+    }
+}
+
+/* The next signal that is meant for the command. Timers are those of a profiler of ours. */
+static bool next_signal(struct launch *launch, struct run_signal *signal)
+{
+    struct signalfd_siginfo info;
+    while (read(launch->signals, &info, sizeof info) == sizeof info) {
+        pid_t sender = (pid_t)info.ssi_pid;
+        if (info.ssi_signo == SIGCHLD) {
+            reap(launch);
+        } else if (info.ssi_code != SI_TIMER && sender != launch->reaper_pid &&
+                   sender != getpid()) {
+            *signal = (struct run_signal){(int)info.ssi_signo,
+                                          info.ssi_code,
+                                          sender,
+                                          {.sival_ptr = (void *)(uintptr_t)info.ssi_ptr}};
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Has the signal's default action happen to us, unless `newer_news` is readable. The reaper sends
+ * its news before its SIGCONT, which takes back a pending stop, so we never stop for good. */
+static void suffer(int number, int newer_news)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL);
+    kill(getpid(), number);
+    if (poll(&(struct pollfd){.fd = newer_news, .events = POLLIN}, 1, 0) > 0)
+        return;
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
+static struct run_news await_command(struct launch *launch)
+{
+    struct pollfd set[] = {{launch->signals, POLLIN, 0}, {launch->reaper, POLLIN, 0}};
+    for (;;) {
+        poll(set, 2, -1);
+        for (struct run_signal signal; next_signal(launch, &signal);)
+            send(launch->reaper, &signal, sizeof signal, MSG_NOSIGNAL);
+        struct run_news news;
+        ssize_t size = recv(launch->reaper, &news, sizeof news, MSG_DONTWAIT);
+        /* A reaper that leaves our signals unread causes one ECONNRESET, before its last news. */
+        if (size < 0 && (errno == EAGAIN || errno == ECONNRESET))
+            continue;
+        if (size != sizeof news) {
+            log_error("the command's parent process was killed, so its status is unknown");
+            return (struct run_news){W_EXITCODE(EXIT_CANNOT_LAUNCH, 0), true};
+        }
+        if (WIFEXITED(news.status) || WIFSIGNALED(news.status))
+            return news;
+        if (WIFSTOPPED(news.status) && WSTOPSIG(news.status) != SIGSTOP)
+            suffer(WSTOPSIG(news.status), launch->reaper);
+    }
+}
+
+static void await_agent(struct launch *launch, bool outlived)
+{
+    send(launch->agent, &outlived, sizeof outlived, MSG_NOSIGNAL);
+    int64_t deaf_until_ns = clock_monotonic() + DEAF_AFTER_END_NS;
+    struct pollfd set[] = {{launch->signals, POLLIN, 0}, {launch->agent, POLLIN, 0}};
+    while (!set[1].revents) {
+        poll(set, 2, -1);
+        for (struct run_signal signal; next_signal(launch, &signal);)
+            if ((signal.number == SIGINT || signal.number == SIGTERM) &&
+                clock_monotonic() >= deaf_until_ns)
+                return;
+    }
+    if (outlived)
+        return;
+    /* Where process 1 reaps nothing, they would stay as zombies. */
+    waitpid(launch->reaper_pid, NULL, 0);
+    if (launch->agent_pid > 0)
+        waitpid(launch->agent_pid, NULL, 0);
+}
+
+static int exit_like(int status)
+{
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    prctl(PR_SET_DUMPABLE, 0); /* our core would replace the command's */
+    suffer(WTERMSIG(status), -1);
+    return 128 + WTERMSIG(status); /* process 1 cannot signal itself */
+}
+
+int command_run(int argc, char **argv)
+{
+    static struct settings settings;
+    int first, status = flags_load(&usage, argc, argv, &settings, &first);
+    if (status != FLAGS_PROCEED)
+        return status;
+    if (first == argc)
+        return flags_misuse(argv[0], "run needs a command: smolder run [OPTIONS] -- COMMAND...");
+
+    static struct run_agent plan = {.settings = &settings};
+    static struct run_command command;
+    command.words = argv + first;
+    serving_fill_streams();
+    struct error error;
+    struct launch launch = {0};
+    if (!settings.enabled && settings_export(&settings, &error)) {
+        sigprocmask(SIG_BLOCK, NULL, &command.mask);
+        sigaction(SIGCHLD, NULL, &command.on_child);
+        run_exec(&command);
+    }
+    if (!choose_destination(&settings, &error) || !prepare(&plan, &command, &error) ||
+        !start(&launch, &plan, &command, argv, &error)) {
+        run_library_remove_alias(&plan.library);
+        log_set_level(LOG_LEVEL_ERROR);
+        log_error("%s", error.message);
+        return EXIT_CANNOT_LAUNCH;
+    }
+    struct run_news end = await_command(&launch);
+    /* When process 1 ends, the kernel kills all the others, the agent included. */
+    await_agent(&launch, end.outlived && getpid() != 1);
+    return exit_like(end.status);
+}

@@ -1,0 +1,67 @@
+/* The parts of `smolder run`. It is three processes, so that none holds up another's job:
+ *
+ *   launcher ─┬─ reaper ── command ── ...
+ *             └─ agent
+ *
+ * The launcher stands in for the command towards the caller. The reaper adopts every orphan, so
+ * it knows when the last descendant has gone, and it and the agent may outlive the launcher. */
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "agent/core/agent.h"
+
+enum { RUN_CANNOT_EXECUTE = 126, RUN_NOT_FOUND = 127 };
+
+struct run_command {
+    char **words;
+    char *preload; /* LD_PRELOAD with the library in it; NULL when profiling is off */
+    /* As the caller left them. */
+    sigset_t mask;
+    struct sigaction on_child;
+};
+
+/* Launcher to reaper. */
+struct run_signal {
+    int number, code;
+    pid_t sender;
+    union sigval value;
+};
+
+/* Reaper to launcher. */
+struct run_news {
+    int status;    /* as from waitpid */
+    bool outlived; /* the command has ended, and descendants have not */
+};
+
+/* Where the library is, by a path that LD_PRELOAD can hold. */
+struct run_library {
+    char path[4096 + 32];
+    char alias[32]; /* a folder made for that purpose, or empty */
+};
+
+bool run_library_find(struct run_library *library, struct error *error);
+void run_library_remove_alias(const struct run_library *library);
+/* The value for LD_PRELOAD, to be freed; NULL when out of memory. */
+char *run_library_preload(const struct run_library *library);
+
+/* Becomes the command, or exits as a shell would. */
+_Noreturn void run_exec(const struct run_command *command);
+
+/* Starts the command and serves the `launcher` socket. `lifeline` closes when the last descendant
+ * has gone. `arguments` are those of the subcommand, which it overwrites. All signals are blocked.
+ */
+_Noreturn void run_reaper(const struct run_command *command, char **arguments, int launcher,
+                          int lifeline);
+
+struct run_agent {
+    const struct settings *settings;
+    struct agent_options options;
+    struct listener *listener;
+    struct run_library library;
+};
+
+/* A byte from the `launcher` socket says that the command has ended; the socket closes when the
+ * launcher may return. All signals are blocked. */
+_Noreturn void run_agent(const struct run_agent *plan, int launcher, int lifeline);

@@ -1,0 +1,119 @@
+/* The launcher's agent. It has a session of its own, so that it outlasts whatever ends the job. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "agent/command/run.h"
+#include "agent/command/serving.h"
+#include "agent/core/listener.h"
+#include "agent/report/summary.h"
+#include "config/clock.h"
+
+enum { LAUNCHER, LIFELINE, SIGNALS, WATCHED };
+
+struct vigil {
+    const struct run_agent *plan;
+    struct agent *agent;
+    struct pollfd watched[WATCHED]; /* a descriptor becomes -1 once it has had its say */
+    int64_t next_trim_ns;
+    int64_t leave_ns; /* after SIGTERM */
+};
+
+static void summarize(const struct run_agent *plan)
+{
+    if (plan->settings->server[0] || plan->settings->log < LOG_LEVEL_WARN)
+        return;
+    char run[32];
+    snprintf(run, sizeof run, "%016" PRIx64, plan->options.run_id);
+    summary_print(stderr, &(struct summary_request){.folder = plan->settings->output,
+                                                    .run = run,
+                                                    .run_start_ns = plan->options.run_start_ns});
+}
+
+static void serve(struct vigil *vigil)
+{
+    int64_t due_ns = serving_step(vigil->agent, &vigil->next_trim_ns);
+    agent_wait(vigil->agent, due_ns, vigil->watched, WATCHED);
+    if (vigil->watched[LIFELINE].revents)
+        vigil->watched[LIFELINE].fd = -1;
+    if (vigil->watched[SIGNALS].revents) {
+        vigil->watched[SIGNALS].fd = -1;
+        vigil->leave_ns = clock_monotonic() + vigil->plan->settings->grace_ns;
+    }
+}
+
+/* Clients count too, as the reaper may have been killed with the job's process group. */
+static bool anyone_is_left(struct vigil *vigil)
+{
+    if (vigil->watched[LIFELINE].fd >= 0)
+        return true;
+    agent_step(vigil->agent);
+    return agent_get_stats(vigil->agent).clients;
+}
+
+static void serve_descendants(struct vigil *vigil)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    vigil->watched[SIGNALS].fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    serving_release_streams(STDERR_FILENO);
+    close(vigil->watched[LAUNCHER].fd);
+    vigil->watched[LAUNCHER].fd = -1;
+    while (anyone_is_left(vigil) && clock_monotonic() < vigil->leave_ns)
+        serve(vigil);
+}
+
+static void serve_run(struct vigil *vigil)
+{
+    const struct settings *settings = vigil->plan->settings;
+    int launcher = vigil->watched[LAUNCHER].fd;
+    while (!vigil->watched[LAUNCHER].revents)
+        serve(vigil);
+    bool outlived = true;
+    bool awaited = recv(launcher, &outlived, sizeof outlived, 0) > 0;
+    if (outlived && awaited) {
+        agent_flush(vigil->agent);
+        summarize(vigil->plan);
+        log_info("descendants of the command are still running; process %d profiles them",
+                 getpid());
+    }
+    if (outlived)
+        serve_descendants(vigil);
+    agent_finish(vigil->agent, clock_monotonic() + settings->exit_timeout_ns, NULL);
+    if (!outlived)
+        summarize(vigil->plan);
+}
+
+void run_agent(const struct run_agent *plan, int launcher, int lifeline)
+{
+    setsid();
+    prctl(PR_SET_NAME, "smolder-agent");
+    serving_close_others((int[]){launcher, lifeline, listener_socket(plan->listener)}, 3);
+    serving_release_streams(STDOUT_FILENO);
+    serving_prepare();
+    if (chdir("/") != 0)
+        log_debug("the working folder stays in use");
+
+    struct error error;
+    struct vigil vigil = {
+        .plan = plan,
+        .agent = agent_create(plan->settings, &plan->options, &error),
+        .watched = {{launcher, POLLIN, 0}, {lifeline, POLLIN, 0}, {-1, POLLIN, 0}},
+        .leave_ns = INT64_MAX};
+    if (vigil.agent) {
+        agent_take_listener(vigil.agent, plan->listener);
+        serve_run(&vigil);
+    } else {
+        log_error("%s; the command runs unprofiled", error.message);
+        listener_close(plan->listener);
+        serving_release_streams(STDERR_FILENO);
+        close(launcher);
+        poll(&vigil.watched[LIFELINE], 1, -1); /* programs still load the library by its alias */
+    }
+    run_library_remove_alias(&plan->library);
+    _exit(0);
+}

@@ -1,0 +1,148 @@
+/* The command's parent. It stays in the launcher's process group, so that the kernel judges the
+ * job as it would without us, and so that it gets a copy of each signal sent to the whole group. */
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/command/run.h"
+#include "agent/command/serving.h"
+
+struct reaper {
+    pid_t command, launcher_pid;
+    int launcher;
+    bool stopped;
+};
+
+/* A signal that reaches both the launcher and us passes for one sent to the group, so a search for
+ * "smolder" by name or command line must not find us. */
+static void change_name(char **arguments)
+{
+    static const char name[] = "run-reaper";
+    prctl(PR_SET_NAME, name);
+    char *start = program_invocation_name, *end = start;
+    for (; *arguments; arguments++)
+        end = strchr(*arguments, 0);
+    if (end > start)
+        strncpy(start, name, (size_t)(end - start));
+}
+
+/* The kernel signals a group's newest members first, so our copy is here before the launcher asks.
+ */
+static bool group_got_it(const struct run_signal *signal)
+{
+    sigset_t only;
+    siginfo_t copy;
+    sigemptyset(&only);
+    sigaddset(&only, signal->number);
+    while (sigtimedwait(&only, &copy, &(struct timespec){0}) > 0)
+        if (copy.si_pid == signal->sender && copy.si_code == signal->code)
+            return true;
+    /* Copies merge, or a SIGCONT takes them back. A hangup alone may be for the session's leader.
+     */
+    return signal->code == SI_KERNEL &&
+           (signal->number == SIGINT || signal->number == SIGQUIT || signal->number == SIGWINCH ||
+            signal->number == SIGTSTP || signal->number == SIGTTIN || signal->number == SIGTTOU);
+}
+
+static void forward(const struct reaper *reaper, const struct run_signal *signal)
+{
+    pid_t group = getpgid(reaper->command);
+    if (!group_got_it(signal)) {
+        if (signal->code == SI_QUEUE)
+            sigqueue(reaper->command, signal->number, signal->value);
+        else
+            kill(reaper->command, signal->number);
+    } else if (group != getpgrp()) {
+        kill(group == reaper->command ? -group : reaper->command, signal->number);
+    }
+}
+
+/* The launcher stops and continues with the command, for the caller's job control to see. */
+static void tell(struct reaper *reaper, struct run_news news)
+{
+    send(reaper->launcher, &news, sizeof news, MSG_NOSIGNAL);
+    if (getppid() == reaper->launcher_pid) {
+        if (WIFSTOPPED(news.status) && WSTOPSIG(news.status) == SIGSTOP)
+            kill(reaper->launcher_pid, SIGSTOP);
+        else if (reaper->stopped && !WIFSTOPPED(news.status))
+            kill(reaper->launcher_pid, SIGCONT);
+    }
+    reaper->stopped = WIFSTOPPED(news.status);
+}
+
+/* False once the command has ended. */
+static bool reap(struct reaper *reaper, struct run_news *end)
+{
+    bool running = true;
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0) {
+        if (pid != reaper->command)
+            continue;
+        running = WIFSTOPPED(status) || WIFCONTINUED(status);
+        if (running)
+            tell(reaper, (struct run_news){.status = status});
+        else
+            end->status = status;
+    }
+    end->outlived = pid == 0;
+    return running;
+}
+
+static struct run_news attend(struct reaper *reaper)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    struct pollfd set[] = {
+        {.fd = reaper->launcher, .events = POLLIN},
+        {.fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC), .events = POLLIN}};
+    struct run_news end = {0};
+    while (reap(reaper, &end)) {
+        poll(set, 2, set[1].fd < 0 ? 10 : -1);
+        sigtimedwait(&children, NULL, &(struct timespec){0});
+        if (!set[0].revents)
+            continue;
+        struct run_signal signal;
+        if (recv(reaper->launcher, &signal, sizeof signal, 0) == sizeof signal) {
+            forward(reaper, &signal);
+        } else { /* only SIGKILL ends the launcher first, and it was meant for the command */
+            kill(reaper->command, SIGKILL);
+            set[0].fd = -1;
+        }
+    }
+    return end;
+}
+
+void run_reaper(const struct run_command *command, char **arguments, int launcher, int lifeline)
+{
+    struct reaper reaper = {.launcher_pid = getppid(), .launcher = launcher};
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    reaper.command = fork();
+    if (reaper.command == 0)
+        run_exec(command);
+    if (reaper.command < 0) {
+        log_error("cannot start %s: %s", command->words[0], strerror(errno));
+        tell(&reaper, (struct run_news){.status = W_EXITCODE(RUN_CANNOT_EXECUTE, 0)});
+        _exit(0);
+    }
+    change_name(arguments);
+    serving_close_others((int[]){launcher, lifeline}, 2);
+    serving_release_streams(STDERR_FILENO);
+    if (chdir("/") != 0)
+        log_debug("the working folder stays in use");
+
+    struct run_news end = attend(&reaper);
+    if (end.outlived)
+        setsid();
+    else
+        close(lifeline);
+    tell(&reaper, end);
+    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR) {
+    }
+    _exit(0);
+}

@@ -1,0 +1,102 @@
+/* `smolder sidecar`: the agent as a service, for every program that connects to its socket. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/command/commands.h"
+#include "agent/command/flags.h"
+#include "agent/command/serving.h"
+#include "config/clock.h"
+
+static const struct flags_command usage = {
+    .usage = "Usage: smolder sidecar --socket PATH [OPTIONS]\n\n"
+             "Collects and delivers the profiles of every program that has the library and\n"
+             "SMOLDER_SIDECAR=PATH. On SIGTERM or SIGINT it waits up to --grace for them to end,\n"
+             "then delivers what it has; a second signal cuts the wait short.\n"
+             "Exits 0 then, 1 if it cannot start or the last profiles are lost, and 2 on a bad "
+             "setting.\n",
+    .examples = "  smolder sidecar --socket /run/smolder/socket --server http://localhost:4040\n"
+                "  smolder sidecar --socket /tmp/smolder.socket --output profiles --metrics "
+                "127.0.0.1:9464\n",
+    .owners = OWNER_AGENT | OWNER_SIDECAR,
+};
+
+/* Blocked signals reach even process 1, and threads started later inherit the mask. */
+static int watch_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGHUP, SIG_IGN);
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+/* Returns how many asked us to stop. As process 1 we inherit orphans. */
+static int take_signals(int signals)
+{
+    int stops = 0;
+    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;)
+        stops += info.ssi_signo != SIGCHLD;
+    while (waitpid(-1, NULL, WNOHANG) > 0) {
+    }
+    return stops;
+}
+
+static void serve(struct agent *agent, const struct settings *settings, int signals)
+{
+    int64_t next_trim_ns = 0, leave_ns = INT64_MAX;
+    for (int stops = 0; stops < 2 && clock_monotonic() < leave_ns;) {
+        int64_t due_ns = serving_step(agent, &next_trim_ns);
+        struct agent_stats stats = agent_get_stats(agent);
+        if (stops && !stats.clients)
+            return;
+        struct pollfd watched = {.fd = signals, .events = POLLIN};
+        agent_wait(agent, due_ns < leave_ns ? due_ns : leave_ns, &watched, 1);
+        stops += watched.revents ? take_signals(signals) : 0;
+        if (stops && leave_ns == INT64_MAX) {
+            leave_ns = clock_monotonic() + settings->grace_ns;
+            log_info("stopping once the programs have ended, or the grace time has");
+        }
+    }
+}
+
+int command_sidecar(int argc, char **argv)
+{
+    static struct settings settings;
+    int status = flags_load(&usage, argc, argv, &settings, NULL);
+    if (status != FLAGS_PROCEED)
+        return status;
+    if (!settings.sidecar[0])
+        return flags_misuse(argv[0], "sidecar needs a socket: --socket PATH or SMOLDER_SIDECAR");
+    if (!settings.server[0] && !settings.output[0] && !settings.memtrace[0] && !settings.trace[0] &&
+        !settings.dump_signal)
+        return flags_misuse(argv[0], "profiles have nowhere to go: give --server or --output");
+
+    serving_fill_streams();
+    serving_prepare();
+    struct error error;
+    struct agent *agent = NULL;
+    int signals = watch_signals();
+    if (signals < 0)
+        error_set(&error, "cannot watch for signals: %s", strerror(errno));
+    else
+        agent = agent_create(&settings, &(struct agent_options){0}, &error);
+    bool started = agent && agent_listen(agent, settings.sidecar, NULL, &error);
+    if (started) {
+        log_info("listening on %s", settings.sidecar);
+        serve(agent, &settings, signals);
+    } else {
+        log_set_level(LOG_LEVEL_ERROR);
+        log_error("%s", error.message);
+    }
+    bool delivered =
+        agent && agent_finish(agent, clock_monotonic() + settings.exit_timeout_ns, NULL);
+    return started && delivered ? EXIT_SUCCESS : EXIT_FAILURE;
+}
