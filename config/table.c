@@ -176,8 +176,9 @@ const struct setting setting_table[] = {
      .meaning = "Colon-separated folders of debug files, searched before /usr/lib/debug"},
     {.name = "SMOLDER_SYMBOL_CACHE", .flag = "--symbol-cache", .argument = "SIZE",
      MEMBER(symbol_cache_bytes), .kind = KIND_SIZE, .owners = OWNER_AGENT,
-     .initial = "256MiB", .min = KIB, .max = INT64_MAX,
-     .meaning = "Memory for symbols and debug information"},
+     .min = KIB, .max = INT64_MAX, .example = "64MiB",
+     .meaning = "Memory for symbols and debug information; unless set, 8 MiB inside a program "
+                "and 256 MiB outside"},
 
     {.section = "Sidecar",
      .name = "SMOLDER_METRICS", .flag = "--metrics", .argument = "HOST:PORT",

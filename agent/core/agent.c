@@ -29,12 +29,20 @@ struct agent {
     unsigned refusals_logged;
 };
 
+static size_t symbol_cache_bytes(const struct settings *settings,
+                                 const struct agent_options *options)
+{
+    if (settings->symbol_cache_bytes)
+        return settings->symbol_cache_bytes;
+    return options->host ? 8 << 20 : 256 << 20;
+}
+
 struct agent *agent_create(const struct settings *settings, const struct agent_options *options,
                            struct error *error)
 {
     struct agent *agent = calloc(1, sizeof *agent);
     struct symbolizer_options symbols = {.debug_dirs = settings->debug_dirs,
-                                         .cache_bytes = settings->symbol_cache_bytes,
+                                         .cache_bytes = symbol_cache_bytes(settings, options),
                                          .open_paths = options->open_paths};
     if (!agent || !(agent->symbolizer = symbolizer_create(&symbols))) {
         error_set(error, "out of memory");

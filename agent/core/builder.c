@@ -8,20 +8,27 @@
 /* Each combination of values is a series on the server. */
 enum { MAX_LABEL_SETS = 1000, MAX_INLINED = 64 };
 
+/* Its labels, values and frame indexes follow, padded to whole words. */
+struct pending {
+    uint32_t depth, label_count;
+};
+
+struct pending_parts {
+    struct profile_label *labels;
+    int64_t *values;
+    uint32_t *frames;
+    size_t size;
+};
+
+struct indexed_frame {
+    uint64_t frame;
+    uint32_t index;
+};
+
 bool builder_begin(struct builder *builder, struct client *client)
 {
     *builder = (struct builder){.client = client, .profile = profile_create()};
     return builder->profile;
-}
-
-struct profile *builder_finish(struct builder *builder)
-{
-    intern_clear(&builder->frames);
-    free(builder->locations);
-    if (!builder->profile->failed)
-        return builder->profile;
-    profile_destroy(builder->profile);
-    return NULL;
 }
 
 /* Addresses are the file's own, as if it were loaded where it was linked. */
@@ -61,20 +68,6 @@ static uint32_t add_location(struct builder *builder, uint64_t frame)
         add_mapping(profile, builder->client->modules[module].description), frame_address(frame),
         lines, kept};
     return profile_add_location(profile, &location);
-}
-
-static uint32_t location_of(struct builder *builder, uint64_t frame)
-{
-    uint32_t known = builder->frames.count;
-    uint32_t index = intern_add(&builder->frames, &frame, sizeof frame);
-    if (index < known)
-        return builder->profile->failed ? 0 : builder->locations[index];
-    if (index == INTERN_NONE || !array_reserve(&builder->locations, &builder->location_capacity,
-                                               index + 1, sizeof *builder->locations)) {
-        builder->profile->failed = true;
-        return 0;
-    }
-    return builder->locations[index] = add_location(builder, frame);
 }
 
 static bool key_is_taken(const struct builder *builder, const char *key)
@@ -144,22 +137,93 @@ static size_t add_labels(struct builder *builder, uint64_t ids, struct profile_l
     return count;
 }
 
+static struct pending_parts parts_of(const struct builder *builder, struct pending *sample)
+{
+    struct pending_parts parts = {.labels = (struct profile_label *)(sample + 1)};
+    parts.values = (int64_t *)(parts.labels + sample->label_count);
+    parts.frames = (uint32_t *)(parts.values + builder->profile->type_count);
+    parts.size =
+        (size_t)((char *)(parts.frames + sample->depth + sample->depth % 2) - (char *)sample);
+    return parts;
+}
+
 void builder_add(struct builder *builder, const struct builder_stack *stack, const int64_t *values)
 {
-    uint32_t locations[FRAME_MAX_DEPTH];
-    for (size_t i = 0; i < stack->depth; i++)
-        locations[i] = location_of(builder, stack->frames[i]);
-    struct profile_label labels[SEGMENT_LABEL_KEYS + 1];
-    size_t label_count = stack->labels ? add_labels(builder, stack->labels, labels) : 0;
+    struct profile *profile = builder->profile;
+    size_t most = sizeof(struct pending) + (SEGMENT_LABEL_KEYS + 1) * sizeof(struct profile_label) +
+                  profile->type_count * sizeof *values + (stack->depth + 1) * sizeof(uint32_t);
+    if (!array_reserve(&builder->pending, &builder->pending_capacity, builder->pending_size + most,
+                       1)) {
+        profile->failed = true;
+        return;
+    }
+    struct pending *sample = (struct pending *)(builder->pending + builder->pending_size);
+    struct profile_label *labels = (struct profile_label *)(sample + 1);
+    sample->depth = (uint32_t)stack->depth;
+    sample->label_count = stack->labels ? (uint32_t)add_labels(builder, stack->labels, labels) : 0;
     if (stack->span) {
         char digits[17];
         snprintf(digits, sizeof digits, "%016" PRIx64, stack->span);
-        labels[label_count++] =
-            (struct profile_label){.key = profile_add_string(builder->profile, "span_id"),
-                                   .text = profile_add_string(builder->profile, digits)};
+        labels[sample->label_count++] =
+            (struct profile_label){.key = profile_add_string(profile, "span_id"),
+                                   .text = profile_add_string(profile, digits)};
     }
-    struct profile_sample sample = {locations, stack->depth, labels, label_count, values};
-    profile_add_sample(builder->profile, &sample);
+    struct pending_parts parts = parts_of(builder, sample);
+    memcpy(parts.values, values, profile->type_count * sizeof *values);
+    for (size_t i = 0; i < stack->depth; i++) {
+        parts.frames[i] = intern_add(&builder->frames, &stack->frames[i], sizeof *stack->frames);
+        profile->failed |= parts.frames[i] == INTERN_NONE;
+    }
+    builder->pending_size += parts.size;
+}
+
+static int by_frame(const void *a, const void *b)
+{
+    uint64_t left = ((const struct indexed_frame *)a)->frame;
+    uint64_t right = ((const struct indexed_frame *)b)->frame;
+    return (left > right) - (left < right);
+}
+
+/* In order of address, so that the symbolizer reads each compilation unit once. */
+static uint32_t *add_locations(struct builder *builder)
+{
+    uint32_t count = builder->frames.count;
+    struct indexed_frame *sorted = calloc(count + 1, sizeof *sorted);
+    uint32_t *locations = sorted ? calloc(count + 1, sizeof *locations) : NULL;
+    if (locations) {
+        for (uint32_t i = 0; i < count; i++)
+            sorted[i] =
+                (struct indexed_frame){*(const uint64_t *)intern_key(&builder->frames, i, NULL), i};
+        qsort(sorted, count, sizeof *sorted, by_frame);
+        for (uint32_t i = 0; i < count; i++)
+            locations[sorted[i].index] = add_location(builder, sorted[i].frame);
+    }
+    free(sorted);
+    return locations;
+}
+
+struct profile *builder_finish(struct builder *builder)
+{
+    struct profile *profile = builder->profile;
+    uint32_t *locations = profile->failed ? NULL : add_locations(builder);
+    profile->failed |= !locations;
+    for (size_t offset = 0; locations && offset < builder->pending_size;) {
+        struct pending *sample = (struct pending *)(builder->pending + offset);
+        struct pending_parts parts = parts_of(builder, sample);
+        for (size_t i = 0; i < sample->depth; i++)
+            parts.frames[i] = locations[parts.frames[i]];
+        profile_add_sample(profile,
+                           &(struct profile_sample){parts.frames, sample->depth, parts.labels,
+                                                    sample->label_count, parts.values});
+        offset += parts.size;
+    }
+    free(locations);
+    free(builder->pending);
+    intern_clear(&builder->frames);
+    if (!profile->failed)
+        return profile;
+    profile_destroy(profile);
+    return NULL;
 }
 
 void builder_set_period(struct builder *builder, const char *type, const char *unit, int64_t period)

@@ -16,8 +16,8 @@ struct builder {
     uint64_t labels_capped; /* stacks whose labels would have made too many series */
     /* Private. */
     struct intern frames;
-    uint32_t *locations; /* by index in `frames` */
-    size_t location_capacity;
+    char *pending; /* samples whose stacks are still indexes in `frames` */
+    size_t pending_size, pending_capacity;
     uint32_t label_keys[SEGMENT_LABEL_KEYS];
 };
 
@@ -25,7 +25,7 @@ struct builder {
 bool builder_begin(struct builder *builder, struct client *client);
 void builder_set_period(struct builder *builder, const char *type, const char *unit,
                         int64_t period);
-/* `values` has one for each of the profile's types. */
+/* Quick: symbols wait for builder_finish. `values` has one for each of the profile's types. */
 void builder_add(struct builder *builder, const struct builder_stack *stack, const int64_t *values);
 /* The caller's to destroy; NULL if memory ran out. */
 struct profile *builder_finish(struct builder *builder);

@@ -1,7 +1,6 @@
 #include "agent/core/heap.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "config/clock.h"
 
@@ -69,19 +68,9 @@ void heap_read(struct builder *builder, bool take_allocations)
     int64_t peak = segment->control.peak_bytes, allocated_carry = 0, live_carry = 0;
     uint64_t period = (uint64_t)(clock_monotonic() / client->identity.age_period_ns);
 
-    /* Figures first, for all sites, since symbols may take seconds and a snapshot should not. */
-    struct row {
-        uint32_t site;
-        int64_t values[HEAP_COLUMNS];
-    } *rows = NULL;
-    size_t row_count = 0, row_capacity = 0;
     for (uint32_t index = 0; index < count && !client->fault; index++) {
-        if (!array_reserve(&rows, &row_capacity, row_count + 1, sizeof *rows)) {
-            builder->profile->failed = true;
-            break;
-        }
         struct segment_site *site = &segment->sites[index];
-        int64_t *values = rows[row_count].values, any = 0;
+        int64_t values[HEAP_COLUMNS], any = 0;
         values[HEAP_ALLOC_SPACE] = take_allocations ? take(&site->allocated_bytes) : 0;
         values[HEAP_ALLOC_OBJECTS] = take_allocations ? take(&site->allocated_blocks) : 0;
         read_live(&site->live, peak, period, values);
@@ -89,16 +78,12 @@ void heap_read(struct builder *builder, bool take_allocations)
             any |= values[column];
         if (any < 0 || any >= LARGEST_FIGURE)
             client_fail(client, "a site's figures are corrupt");
-        if (any)
-            rows[row_count++].site = index;
-    }
+        if (!any || client->fault)
+            continue;
 
-    for (size_t i = 0; i < row_count && !client->fault; i++) {
         uint64_t frames[FRAME_MAX_DEPTH];
-        const struct segment_site *site = &segment->sites[rows[i].site];
-        struct builder_stack stack = {frames, client_site_stack(client, rows[i].site, frames),
+        struct builder_stack stack = {frames, client_site_stack(client, index, frames),
                                       site->labels, site->span};
-        int64_t *values = rows[i].values;
         values[HEAP_ALLOC_OBJECTS] =
             builder_round(values[HEAP_ALLOC_OBJECTS], SEGMENT_COUNT_SCALE, &allocated_carry);
         values[HEAP_INUSE_OBJECTS] =
@@ -106,5 +91,4 @@ void heap_read(struct builder *builder, bool take_allocations)
         if (stack.depth)
             builder_add(builder, &stack, values);
     }
-    free(rows);
 }
