@@ -43,3 +43,23 @@ if(SMOLDER_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  install(FILES README.md TYPE DOC)
+  install(FILES LICENSE TYPE DOC RENAME copyright)
+  install(DIRECTORY docs TYPE DOC)
+
+  set(CPACK_GENERATOR DEB TGZ)
+  set(CPACK_PACKAGE_CONTACT "smolder maintainers")
+  set(CPACK_PACKAGE_FILE_NAME smolder-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_PACKAGE_DESCRIPTION "Link or preload one library, or run a sidecar, and see flame graphs
+in Grafana Pyroscope or in a local page. It needs no root and no rebuild.")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libunwind8) # loaded at run time
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+  include(CPack)
+endif()

@@ -33,3 +33,5 @@ target_link_options(smolder PRIVATE
 # A program that calls none of our functions must still load us, also under --as-needed.
 target_link_options(smolder INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:smolder::smolder>,--pop-state")
+
+add_subdirectory(install)
