@@ -1,0 +1,138 @@
+/* Sampled figures against the truth, over each allocator. */
+#include <math.h>
+#include <stdio.h>
+
+#include "tests/heap/runs.h"
+
+#define SEEDED "SMOLDER_SEED=7", "SMOLDER_PROFILES=memory"
+#define NO_CAP "SMOLDER_MAX_SAMPLES_PER_SECOND=0"
+#define KNOWN_HEAP STRINGS(TEST_PROGRAM("heap_known"))
+
+enum { DEFAULT_INTERVAL = 512 << 10, SIGMAS = 5 };
+
+/* Each of n blocks is sampled with chance p and then counts 1/p times: variance n (1 - p) / p. */
+static void assert_near(const struct profiles *heap, const char *type, const char *site,
+                        double unit, double count, double chance)
+{
+    double estimate = (double)profiles_cumulative(heap, type, site) / unit;
+    double bound = SIGMAS * sqrt(count * (1 - chance) / chance) + (chance < 1 && count > 0);
+    require(fabs(estimate - count) <= bound, "%s of %s is %.1f blocks; the truth is %.0f +- %.1f",
+            type, site, estimate, count, bound);
+}
+
+/* `interval` is the widest that any gap was drawn with; 0 if every block was recorded. */
+static void assert_truth(const struct child *child, double interval)
+{
+    struct profiles *heap = profiles_load(output_of(child), "memory");
+    char site[64];
+    double size, count, live;
+    int lines = 0, length;
+    for (const char *at = child->out;
+         sscanf(at, "%63s %lf %lf %lf%n", site, &size, &count, &live, &length) == 4; at += length) {
+        double chance = interval ? -expm1(-size / interval) : 1;
+        assert_near(heap, "alloc_space", site, size, count, chance);
+        assert_near(heap, "alloc_objects", site, 1, count, chance);
+        assert_near(heap, "inuse_space", site, size, live, chance);
+        assert_near(heap, "inuse_objects", site, 1, live, chance);
+        lines++;
+    }
+    assert_true(lines >= 12);
+    profiles_destroy(heap);
+}
+
+static const char *preload_over(void **allocator)
+{
+    return scratch_text(PRELOAD " %s", (const char *)*allocator);
+}
+
+static void preloaded_figures_are_unbiased(void **allocator)
+{
+    struct child child =
+        run_quietly(KNOWN_HEAP, STRINGS(preload_over(allocator), TO_FILES, SEEDED, NO_CAP));
+    assert_truth(&child, DEFAULT_INTERVAL);
+}
+
+static void linked_figures_are_unbiased(void **program)
+{
+    struct child child = run_quietly(STRINGS(*program), STRINGS(TO_FILES, SEEDED, NO_CAP));
+    assert_truth(&child, DEFAULT_INTERVAL);
+}
+
+static void each_new_and_delete_counts_once(void **allocator)
+{
+    struct child child = run_quietly(STRINGS(TEST_PROGRAM("heap_operators")),
+                                     STRINGS(preload_over(allocator), TO_FILES, EVERY_BLOCK));
+    assert_truth(&child, 0);
+}
+
+/* Uncapped, this would be 300,000 samples. Half a second of burst and at most a few tenths of
+ * debt come on top of the rate. */
+static void the_cap_widens_the_interval_without_bias(void **state)
+{
+    (void)state;
+    struct child child = run_quietly(STRINGS(TEST_PROGRAM("heap_capped")),
+                                     STRINGS(TO_FILES, SEEDED, "SMOLDER_SAMPLE_BYTES=4KiB",
+                                             "SMOLDER_MAX_SAMPLES_PER_SECOND=2000"));
+    double samples, seconds, widest, size, count;
+    assert_int_equal(
+        sscanf(child.out, "%lf %lf %lf %lf %lf", &samples, &seconds, &widest, &size, &count), 5);
+    require(samples <= 2000 * (seconds + 1), "%.0f samples in %.2f s", samples, seconds);
+    struct profiles *heap = profiles_load(output_of(&child), "memory");
+    /* The program looks after each block, and one block widens the interval by a few percent. */
+    assert_near(heap, "alloc_space", "steady", size, count, -expm1(-size / (1.1 * widest)));
+    profiles_destroy(heap);
+}
+
+static void an_allocator_that_calls_its_own_malloc_counts_once(void **state)
+{
+    (void)state;
+    struct profiles *heap =
+        heap_of(STRINGS(SHAPES, "family"),
+                STRINGS(PRELOAD " " TEST_LIBRARY("heap_own_allocator"), TO_FILES, EVERY_BLOCK));
+    assert_int_equal(profiles_cumulative(heap, "alloc_space", "by_calloc"), 1000);
+    assert_int_equal(profiles_cumulative(heap, "inuse_space", "by_calloc"), 0);
+    assert_int_equal(profiles_cumulative(heap, "alloc_space", "by_realloc"), 3000);
+    profiles_destroy(heap);
+}
+
+static void the_wrong_preload_order_is_explained(void **state)
+{
+    (void)state;
+    struct child child = child_run(STRINGS(SHAPES, "family"),
+                                   STRINGS("LD_PRELOAD=" JEMALLOC " " SMOLDER_LIBRARY, TO_FILES));
+    assert_int_equal(child.status, 0);
+    assert_contains(child.err, "libjemalloc");
+    assert_contains(child.err, "Put libsmolder.so first");
+}
+
+static void a_static_allocator_is_explained(void **state)
+{
+    (void)state;
+    struct child child = child_run(STRINGS(TEST_PROGRAM("heap_static_allocator"), "family"),
+                                   STRINGS(PRELOAD, TO_FILES));
+    assert_int_equal(child.status, 0);
+    assert_contains(child.err, "heap_static_allocator gets those calls first");
+}
+
+#define OVER(test, name, value)                                \
+    {                                                          \
+#test " over " name, test, NULL, NULL, (void *)(value) \
+    }
+#define OVER_EACH(test)                                                                          \
+    OVER(test, "glibc", ""), OVER(test, "jemalloc", JEMALLOC), OVER(test, "tcmalloc", TCMALLOC), \
+        OVER(test, "mimalloc", MIMALLOC)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        OVER_EACH(preloaded_figures_are_unbiased),
+        OVER(linked_figures_are_unbiased, "glibc", TEST_PROGRAM("heap_known_linked")),
+        OVER(linked_figures_are_unbiased, "jemalloc", TEST_PROGRAM("heap_known_jemalloc")),
+        OVER_EACH(each_new_and_delete_counts_once),
+        cmocka_unit_test(the_cap_widens_the_interval_without_bias),
+        cmocka_unit_test(an_allocator_that_calls_its_own_malloc_counts_once),
+        cmocka_unit_test(the_wrong_preload_order_is_explained),
+        cmocka_unit_test(a_static_allocator_is_explained),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
