@@ -19,9 +19,16 @@ add_library(smolder SHARED
   link/courier.c link/identity.c link/link.c link/records.c
   runtime/agent_library.c runtime/api.c runtime/fork.c runtime/gate.c runtime/keeper.c
   runtime/labels.c runtime/lifecycle.c runtime/own_threads.c runtime/process.c runtime/stack.c
-  runtime/stderr.c runtime/thread.c)
+  runtime/stderr.c runtime/thread.c
+  signals/actions.c signals/dump.c signals/libc.c signals/masks.c signals/stacks.c signals/waits.c
+  signals/watch.c
+  time/blocking.c time/cpu.c time/create.c time/mutex.c time/points.c time/threads.c time/timing.c
+  time/wall.c)
 add_library(smolder::smolder ALIAS smolder)
 set_source_files_properties(heap/hooks.c heap/operators.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
+# See processor_save_frame_pointer.
+set_source_files_properties(signals/waits.c time/blocking.c time/mutex.c
+                            PROPERTIES COMPILE_OPTIONS -fomit-frame-pointer)
 target_link_libraries(smolder PRIVATE smolder_live smolder_unwind smolder_config)
 target_include_directories(smolder INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -7,10 +7,15 @@
 #include "instrument/runtime/keeper.h"
 #include "instrument/runtime/labels.h"
 #include "instrument/runtime/stack.h"
+#include "instrument/time/points.h"
+#include "instrument/time/timing.h"
 
 bool heap_decide(size_t size, struct heap_sample *sample, const void *caller)
 {
     bool sampled = sampler_decide(size, sample);
+    timing_notice_self();
+    if (sampled)
+        timing_review(sample->time_ns);
     if (unlikely(keeper_is_awaited()) && !this_thread.excluded)
         keeper_start_in_child(sampled ? sample->bytes : 0, caller);
     return sampled;
@@ -20,6 +25,8 @@ static uint32_t acquire_site(const struct heap_sample *sample)
 {
     struct stack stack;
     stack_take_here(&stack);
+    if (unlikely(process_has(SEGMENT_POINTS_CLOCK)))
+        points_offer(&stack, sample->time_ns);
     uint32_t site = SITE_NONE;
     if (link_segment(sample->time_ns, true)) {
         struct site_key key = {stack.frames, stack.depth, labels_current(true), this_thread.span};

@@ -9,6 +9,7 @@
 #include "instrument/link/link.h"
 #include "instrument/runtime/labels.h"
 #include "instrument/runtime/lifecycle.h"
+#include "instrument/time/timing.h"
 
 enum { MAX_OVERRIDES = 96, MAX_NAME_SIZE = 64, LARGEST_STRUCT = 4096 };
 
@@ -128,6 +129,7 @@ enum smolder_status smolder_stop(void)
 enum smolder_status smolder_flush(void)
 {
     lifecycle_enter();
+    timing_settle();
     enum smolder_status status = lifecycle_request(offsetof(struct segment_control, flush),
                                                    process.settings.upload_timeout_ns);
     lifecycle_leave();

@@ -9,6 +9,7 @@
 #include "instrument/heap/sampler.h"
 #include "instrument/link/link.h"
 #include "instrument/runtime/keeper.h"
+#include "instrument/time/timing.h"
 
 #define AGENT_LOAD_WAIT_NS (250 * NS_PER_MS)
 
@@ -17,6 +18,7 @@ static pid_t (*next_fork)(void);
 static void before(void)
 {
     int saved_errno = errno;
+    timing_before_fork();
     keeper_before_fork();
     link_before_fork();
     unwind_before_fork();
@@ -36,6 +38,7 @@ static void after(bool in_child)
     unwind_after_fork(in_child);
     link_after_fork(in_child);
     keeper_after_fork(in_child);
+    timing_after_fork(in_child);
     errno = saved_errno;
 }
 
@@ -77,5 +80,18 @@ EXPORT pid_t fork(void)
         keeper_await_agent(system_now() + AGENT_LOAD_WAIT_NS);
         waited = true;
     }
-    return next_fork();
+    pid_t child = next_fork();
+    if (child == 0)
+        timing_resume_in_child();
+    return child;
+}
+
+/* libc's own call to fork passes no hook. */
+EXPORT int daemon(int keep_folder, int keep_descriptors)
+{
+    int (*next_daemon)(int, int) = dlsym(RTLD_NEXT, "daemon");
+    int result = next_daemon(keep_folder, keep_descriptors);
+    if (result == 0)
+        timing_resume_in_child();
+    return result;
 }

@@ -14,6 +14,7 @@
 #include "instrument/runtime/own_threads.h"
 #include "instrument/runtime/stderr.h"
 #include "instrument/runtime/thread.h"
+#include "instrument/time/timing.h"
 
 #define LOAD_DELAY_NS (100 * NS_PER_MS)
 #define ALONE_CHECK_NS (100 * NS_PER_MS)
@@ -73,6 +74,7 @@ static void agent_wait(int64_t deadline_ns)
     static uint32_t heard;
     system_wait(&bell, heard, deadline_ns);
     heard = bell;
+    timing_review(system_now());
 }
 
 static int64_t agent_stop_deadline(void)
@@ -245,10 +247,15 @@ void keeper_wake(void)
     ring_bell();
 }
 
-void keeper_summon(void)
+void keeper_start_awaited(void)
 {
     if (keeper_is_awaited())
         start_thread();
+}
+
+void keeper_summon(void)
+{
+    keeper_start_awaited();
     keeper_wake();
 }
 

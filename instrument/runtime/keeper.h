@@ -13,6 +13,8 @@ bool keeper_start(struct error *error);
 void keeper_wake(void);
 /* The same, after starting the keeper if a forked child has none. Context: an API call. */
 void keeper_summon(void);
+/* Only starts that keeper. Context: where pthread_create is safe. */
+void keeper_start_awaited(void);
 /* Has the agent loaded and initialised, and waits for that until the deadline. */
 void keeper_await_agent(int64_t deadline_ns);
 /* Has the last interval delivered if `deliver`, and ends our threads. Bounded. */

@@ -17,6 +17,8 @@
 #include "instrument/runtime/gate.h"
 #include "instrument/runtime/keeper.h"
 #include "instrument/runtime/labels.h"
+#include "instrument/signals/dump.h"
+#include "instrument/time/timing.h"
 
 #define UNREACHED_WARNING_AFTER_NS (5 * NS_PER_SECOND)
 
@@ -119,6 +121,7 @@ enum smolder_status lifecycle_stop(void)
 {
     if (!process.running)
         return SMOLDER_ERROR_NOT_RUNNING;
+    timing_stop();
     process.features = 0;
     enum smolder_status status = SMOLDER_OK;
     struct segment *segment = local.segment ? link_hurry() : NULL;
@@ -160,8 +163,10 @@ static void finish_at_exit(void)
         !enter_by(system_now() + process.settings.exit_timeout_ns))
         return;
     if (!process_agent_is_inside()) {
+        timing_settle();
         leave_last_words();
     } else if (process.running && local.born_ns) {
+        timing_stop();
         process.features = 0;
         if (keeper_stop(has_something_to_report()) == SMOLDER_ERROR_TIMEOUT) {
             gate_close(); /* parks our threads before the libraries are torn down */
@@ -183,6 +188,7 @@ static void before_exit_handlers(void *unused)
         !process_is_own())
         return;
     int saved_errno = errno;
+    timing_settle();
     if (strncmp(settings->server, "https:", 6) == 0 || strncmp(settings->proxy, "https:", 6) == 0) {
         finish_at_exit();
     } else if (has_something_to_report()) {
@@ -221,7 +227,7 @@ static enum smolder_status begin(struct error *error)
         return SMOLDER_ERROR_SYSTEM;
     labels_start();
     process.running = true;
-    bool have_memory = sites_prepare() && link_open(features);
+    bool have_memory = sites_prepare() && timing_prepare(features) && link_open(features);
     if (!have_memory)
         error_set(error, "cannot map memory for smolder's tables; is address space limited?");
     if (!have_memory || !keeper_start(error)) {
@@ -243,6 +249,8 @@ static enum smolder_status begin(struct error *error)
     check_that_we_see_malloc();
     dlerror();
     thread_seed_process(settings->seed ? settings->seed : system_random());
+    timing_start();
+    dump_start();
     return SMOLDER_OK;
 }
 
@@ -271,6 +279,7 @@ static void load(void)
     loaded = true;
     operators_prepare();
     fork_find_next();
+    timing_find_next();
     verdict = settings_load_in_program(&process.settings, getauxval(AT_SECURE) ? NULL : environ,
                                        &load_problem);
     if (!process.settings.follow_exec)

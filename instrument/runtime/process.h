@@ -17,6 +17,7 @@ struct process_local {
     _Atomic int64_t next_upkeep_ns;
     _Atomic uint32_t modules_published;
     struct lock lock;
+    struct lock threads_lock, signals_lock; /* of time/ and signals/; taken in this order */
     pid_t pid; /* differs from getpid() in a vfork child; 0 until known */
     /* When profiling started, or libc's fork made this process. 0 in a child made some other
      * way, where libc is in no state to start a thread. */

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <ucontext.h>
 
 #ifndef __x86_64__
 #error "smolder supports x86-64 only"
@@ -42,4 +43,16 @@ static inline uint32_t processor_float_enter(void)
 static inline void processor_float_leave(uint32_t saved)
 {
     __asm__ volatile("ldmxcsr %0" : : "m"(saved) : "memory");
+}
+
+/* Makes the calling function save its caller's frame pointer, where a stack walk finds it.
+ * That function must be built without a frame pointer of its own. */
+#define processor_save_frame_pointer() __asm__ volatile("" : : : "rbp")
+
+/* Whether a signal arrived just as rt_sigprocmask returned from unblocking or setting the mask. */
+static inline bool processor_just_set_mask(const ucontext_t *context)
+{
+    const greg_t *registers = context->uc_mcontext.gregs;
+    return registers[REG_RCX] == registers[REG_RIP] && registers[REG_RAX] == 0 &&
+           registers[REG_R10] == 8 && (registers[REG_RDI] == 1 || registers[REG_RDI] == 2);
 }

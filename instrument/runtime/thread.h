@@ -8,8 +8,9 @@ struct thread_state {
     uint64_t interval;   /* the mean that the current gap was drawn with; 0 before the first */
     uint64_t random;     /* 0 until seeded */
     uint64_t labels, span;
-    bool armed;    /* the gap ends in a sample, not just in a new draw */
-    bool excluded; /* one of our own threads, or the program's while it starts one */
+    struct timed_thread *timed; /* NULL unless a time profile knows the thread */
+    bool armed;                 /* the gap ends in a sample, not just in a new draw */
+    bool excluded;              /* one of our own threads, or the program's while it starts one */
     uint8_t gate_depth;
 };
 

@@ -140,12 +140,20 @@ struct segment_site {
     uint64_t reserved[2];
 };
 
+/* What a point's `count` says. All but the first kind only tell the time on a thread's clocks. */
+enum segment_point_kind {
+    SEGMENT_POINT_STACK,
+    SEGMENT_POINT_FIRST,
+    SEGMENT_POINT_READING,
+    SEGMENT_POINT_LAST,
+};
+
 /* A record of the sample ring; the frames follow, leaf first. */
 struct segment_sample {
     uint32_t kind, thread;
     int64_t time_ns;   /* monotonic; points only */
     int64_t weight_ns; /* of a point: the thread's CPU clock */
-    uint64_t count;    /* scaled; mutex waits only */
+    uint64_t count;    /* of mutex waits, scaled; of a point, its kind */
     uint64_t labels, span;
 };
 

@@ -1,0 +1,114 @@
+#include "instrument/signals/masks.h"
+
+#include <errno.h>
+
+#include "instrument/runtime/process.h"
+#include "instrument/runtime/thread.h"
+#include "instrument/signals/watch.h"
+
+static _Thread_local struct {
+    uint64_t kept_open;
+    bool may_keep_open;
+    uint8_t blocked_for_fork; /* a signal's number */
+} self;
+
+/* A mask that comes from sigfillset says nothing about our signal in particular. And once the
+ * real mask is no longer such a one, as after siglongjmp, `kept_open` is out of date. */
+static bool is_sweeping(uint64_t mask)
+{
+    return __builtin_popcountll(mask) >= 24;
+}
+
+uint64_t masks_kept_open(void)
+{
+    return self.kept_open && is_sweeping(signal_current_mask()) ? self.kept_open : 0;
+}
+
+uint64_t masks_begin_thread(uint64_t mask, uint64_t inherited)
+{
+    mask |= inherited;
+    self.may_keep_open = true;
+    self.kept_open = is_sweeping(mask) ? mask & signal_bit(watch_tick_signal()) : 0;
+    return mask & ~self.kept_open;
+}
+
+bool masks_close(int number, ucontext_t *context)
+{
+    uint64_t bit = self.kept_open & signal_bit(number), mask = signal_bits(&context->uc_sigmask);
+    self.kept_open &= ~bit;
+    if (!bit || !is_sweeping(mask))
+        return false;
+    signal_set_bits(&context->uc_sigmask, mask | bit);
+    if (number == watch_tick_signal())
+        watch_note_mask(true);
+    return true;
+}
+
+static int change_mask(int how, const sigset_t *set, sigset_t *old)
+{
+    uint64_t tick = signal_bit(watch_tick_signal()), kept = self.kept_open;
+    if (!(tick | kept) || this_thread.excluded)
+        return signals_libc()->pthread_sigmask(how, set, old);
+
+    sigset_t wanted, before = {0};
+    uint64_t asked = set ? signal_bits(set) : 0, opened = 0;
+    bool concerns_us = set && (how == SIG_SETMASK || asked & (tick | kept));
+    if (concerns_us && self.may_keep_open && !process_is_own())
+        concerns_us = false;
+    if (concerns_us && self.may_keep_open && how != SIG_UNBLOCK && is_sweeping(asked)) {
+        opened = asked & tick;
+        wanted = *set;
+        signal_set_bits(&wanted, asked & ~opened);
+        set = &wanted;
+        self.kept_open = kept | opened;
+    }
+    int result = signals_libc()->pthread_sigmask(how, set, &before);
+    uint64_t real = signal_bits(&before);
+    if (!is_sweeping(real))
+        kept = 0;
+    if (result == 0 && old)
+        signal_set_bits(old, real | kept);
+    if (!concerns_us)
+        return result;
+    self.kept_open = result ? kept : opened | (how == SIG_SETMASK ? 0 : kept & ~asked);
+    if (result == 0 && tick && (how == SIG_SETMASK || asked & tick))
+        watch_note_mask(how != SIG_UNBLOCK && asked & tick & ~opened);
+    return result;
+}
+
+EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
+{
+    return change_mask(how, set, old);
+}
+
+EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *old)
+{
+    int failure = change_mask(how, set, old);
+    if (failure)
+        errno = failure;
+    return failure ? -1 : 0;
+}
+
+void masks_before_fork(void)
+{
+    int number = watch_tick_signal();
+    uint64_t bit = signal_bit(number), before = 0;
+    if (bit)
+        system_call(SYS_rt_sigprocmask, SIG_BLOCK, &bit, &before, sizeof bit);
+    self.blocked_for_fork = before & bit ? 0 : (uint8_t)number;
+}
+
+void masks_after_fork(bool in_child)
+{
+    uint64_t bit = signal_bit(self.blocked_for_fork);
+    self.blocked_for_fork = 0;
+    if (bit)
+        system_call(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, NULL, sizeof bit);
+    if (!in_child)
+        return;
+    uint64_t believed = masks_kept_open();
+    if (believed)
+        system_call(SYS_rt_sigprocmask, SIG_BLOCK, &believed, NULL, sizeof believed);
+    self.kept_open = 0;
+    self.may_keep_open = false;
+}

@@ -1,0 +1,136 @@
+/* Calls that wait for signals, or that open the mask while they wait. A tick that is pending
+ * behind the thread's mask must neither be returned by them nor end them. */
+#include <errno.h>
+#include <sys/signalfd.h>
+
+#include "instrument/runtime/process.h"
+#include "instrument/signals/watch.h"
+
+static int wait_for(const sigset_t *set, siginfo_t *out, const struct timespec *timeout)
+{
+    int64_t start_ns = timeout ? system_now() : 0;
+    struct timespec left;
+    for (const struct timespec *limit = timeout;;) {
+        siginfo_t info;
+        int number = signals_libc()->sigtimedwait(set, &info, limit);
+        if (number < 0)
+            return number;
+        if (!watch_took(&info)) {
+            if (out)
+                *out = info;
+            return number;
+        }
+        if (timeout && timeout->tv_sec < INT32_MAX) {
+            int64_t left_ns =
+                timeout->tv_sec * NS_PER_SECOND + timeout->tv_nsec - (system_now() - start_ns);
+            left = clock_timespec(left_ns > 0 ? left_ns : 0);
+            limit = &left;
+        }
+    }
+}
+
+EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
+{
+    return wait_for(set, info, timeout);
+}
+
+EXPORT int sigwaitinfo(const sigset_t *set, siginfo_t *info)
+{
+    return wait_for(set, info, NULL);
+}
+
+EXPORT int sigwait(const sigset_t *set, int *number)
+{
+    int taken;
+    while ((taken = wait_for(set, NULL, NULL)) < 0) {
+        if (errno != EINTR)
+            return errno;
+    }
+    *number = taken;
+    return 0;
+}
+
+/* Takes a pending tick out of the way. */
+static void drop_pending_tick(uint64_t bit)
+{
+    siginfo_t info = {0};
+    if (system_call(SYS_rt_sigtimedwait, &bit, &info, &(struct timespec){0}, sizeof bit) > 0 &&
+        !watch_took(&info))
+        watch_give_back(&info);
+}
+
+EXPORT int sigpending(sigset_t *set)
+{
+    int result = signals_libc()->sigpending(set);
+    uint64_t tick = signal_bit(watch_tick_signal());
+    if (result != 0 || !(signal_bits(set) & tick))
+        return result;
+    drop_pending_tick(tick);
+    return signals_libc()->sigpending(set);
+}
+
+/* What is read from a descriptor cannot be filtered. */
+static void step_aside(int number, uint64_t taken)
+{
+    if (!process_is_own())
+        return;
+    watch_evict_ticks(taken);
+    drop_pending_tick(signal_bit(number));
+}
+
+EXPORT int signalfd(int descriptor, const sigset_t *set, int flags)
+{
+    int result = signals_libc()->signalfd(descriptor, set, flags), tick = watch_tick_signal();
+    if (result >= 0 && signal_bits(set) & signal_bit(tick))
+        step_aside(tick, signal_bits(set));
+    return result;
+}
+
+/* The mask to wait under. A signal that the program has no handler for cannot be awaited. */
+static const sigset_t *without_ticks(const sigset_t *mask, sigset_t *copy)
+{
+    int tick = watch_tick_signal();
+    if (!mask || !tick || signal_bits(mask) & signal_bit(tick))
+        return mask;
+    if (tick >= SIGRTMIN && watch_program_handles(tick)) {
+        if (signal_current_mask() & signal_bit(tick))
+            step_aside(tick, ~UINT64_C(0));
+        return mask;
+    }
+    *copy = *mask;
+    signal_set_bits(copy, signal_bits(mask) | signal_bit(tick));
+    return copy;
+}
+
+#define MASKED_WAIT(name, parameters, arguments)     \
+    EXPORT int name parameters                       \
+    {                                                \
+        sigset_t copy;                               \
+        mask = without_ticks(mask, &copy);           \
+        int result = signals_libc()->name arguments; \
+        processor_save_frame_pointer();              \
+        return result;                               \
+    }
+
+EXPORT int __ppoll_chk(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *, size_t);
+
+MASKED_WAIT(sigsuspend, (const sigset_t *mask), (mask))
+MASKED_WAIT(ppoll,
+            (struct pollfd * list, nfds_t count, const struct timespec *timeout,
+             const sigset_t *mask),
+            (list, count, timeout, mask))
+MASKED_WAIT(__ppoll_chk,
+            (struct pollfd * list, nfds_t count, const struct timespec *timeout,
+             const sigset_t *mask, size_t size),
+            (list, count, timeout, mask, size))
+MASKED_WAIT(pselect,
+            (int count, fd_set *reading, fd_set *writing, fd_set *failing,
+             const struct timespec *timeout, const sigset_t *mask),
+            (count, reading, writing, failing, timeout, mask))
+MASKED_WAIT(epoll_pwait,
+            (int poller, struct epoll_event *events, int count, int timeout, const sigset_t *mask),
+            (poller, events, count, timeout, mask))
+MASKED_WAIT(epoll_pwait2,
+            (int poller, struct epoll_event *events, int count, const struct timespec *timeout,
+             const sigset_t *mask),
+            (poller, events, count, timeout, mask))

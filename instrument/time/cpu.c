@@ -1,0 +1,319 @@
+/* A sample weighs the CPU time that its thread used since the one before.
+ *
+ * That alone would hide short threads, because the kernel looks at CPU timers only once a jiffy
+ * (1 to 10 ms). So a new thread is sampled at the first jiffy that finds it running, and then
+ * once a tick from a random phase. Those first two samples weigh a jiffy and a tick, the inverses
+ * of their chances, whatever the clock says. What a thread got in advance, less what it used
+ * after its last sample, is then zero on average. It goes into a balance that later threads'
+ * early samples work off, so totals follow the clocks and no function is favoured. */
+#include "instrument/time/cpu.h"
+
+#include <errno.h>
+
+#include "instrument/heap/sampler.h"
+#include "instrument/runtime/keeper.h"
+#include "instrument/runtime/labels.h"
+#include "instrument/runtime/stack.h"
+#include "instrument/signals/stacks.h"
+#include "instrument/signals/watch.h"
+#include "instrument/time/sample.h"
+#include "instrument/time/timing.h"
+
+enum {
+    EARLY_SAMPLES = 2,
+    BALANCE_LIMIT_TICKS = 8, /* more than this is not noise, and is reported as unknown */
+    GUARDED_STACKS = 1024,
+    SPARE_SIGNALS = 8,
+};
+
+static int64_t jiffy_ns;
+static _Atomic int64_t balance_ns;
+static const struct tick_receiver receiver;
+
+/* The mean CPU time between two samples. */
+static int64_t period_ns(void)
+{
+    return sample_tick_ns() > jiffy_ns ? sample_tick_ns() : jiffy_ns;
+}
+
+static bool is_overdue(int64_t used_ns)
+{
+    return used_ns > 2 * (period_ns() + jiffy_ns);
+}
+
+static void set_timer(int timer, bool at_once)
+{
+    int64_t tick_ns = sample_tick_ns();
+    struct itimerspec times = {
+        .it_interval = clock_timespec(tick_ns),
+        .it_value = clock_timespec(1 + (at_once ? 0 : (int64_t)(thread_random() % tick_ns)))};
+    system_call(SYS_timer_settime, timer, 0, &times, NULL);
+}
+
+static void create_timer(struct timed_thread *thread)
+{
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID,
+        .sigev_signo = watch_tick_signal(),
+        .sigev_value.sival_ptr = (void *)(WATCH_TICK_TAG | threads_index(thread)),
+        ._sigev_un._tid = thread->id,
+    };
+    int timer = 0;
+    if (!event.sigev_signo)
+        return;
+    if (system_call(SYS_timer_create, threads_clock(thread->id), &event, &timer) == 0) {
+        thread->timer = timer;
+        set_timer(timer, thread->early_samples == EARLY_SAMPLES);
+    } else if (threads_cpu_time(thread->id) >= 0) {
+        link_count_loss(SEGMENT_LOSS_THREADS, 1);
+        link_notice("a thread got no CPU timer, so its time has no stacks; raise `ulimit -i`, or "
+                    "set SMOLDER_CLOCK=points if a sandbox forbids timer_create");
+    }
+}
+
+static void delete_timer(struct timed_thread *thread)
+{
+    int timer = atomic_exchange(&thread->timer, THREADS_NO_TIMER);
+    if (timer != THREADS_NO_TIMER)
+        system_call(SYS_timer_delete, timer);
+}
+
+/* The thread's time that nobody has dealt with, which is now the caller's to report. */
+static int64_t take_time(struct timed_thread *thread)
+{
+    int64_t now_ns = threads_cpu_time(thread->id), counted_ns = thread->counted_ns;
+    while (counted_ns < now_ns &&
+           !atomic_compare_exchange_weak(&thread->counted_ns, &counted_ns, now_ns))
+        continue;
+    return counted_ns < now_ns ? now_ns - counted_ns : 0;
+}
+
+static void report_without_stack(struct timed_thread *thread, int64_t used_ns, uint64_t marker)
+{
+    sample_write_marked(SEGMENT_SAMPLE_CPU, thread->id, used_ns, marker);
+    sample_write_marked(SEGMENT_SAMPLE_WALL, thread->id, atomic_exchange(&thread->wall_owed_ns, 0),
+                        marker);
+}
+
+static void report_blocked(struct timed_thread *thread, int64_t used_ns)
+{
+    report_without_stack(thread, used_ns, FRAME_SIGNAL_BLOCKED);
+    if (watch_tick_signal())
+        link_notice("a thread blocks the CPU timers' signal, so its time has no stacks; choose "
+                    "another with SMOLDER_CPU_SIGNAL, or set SMOLDER_CLOCK=points");
+}
+
+static int64_t weigh_early_sample(struct timed_thread *thread, int64_t used_ns)
+{
+    bool is_first = thread->early_samples-- == EARLY_SAMPLES;
+    if (is_first)
+        set_timer(thread->timer, false);
+    if (is_overdue(used_ns)) /* one long system call, say */
+        return used_ns;
+    int64_t weight_ns = is_first ? jiffy_ns : period_ns();
+    thread->advance_ns += weight_ns - used_ns;
+    int64_t share_ns = balance_ns / 4;
+    share_ns = share_ns > weight_ns ? weight_ns : share_ns < -weight_ns ? -weight_ns : share_ns;
+    balance_ns -= share_ns;
+    return weight_ns + share_ns;
+}
+
+static void take_sample(void *context)
+{
+    struct timed_thread *thread = this_thread.timed;
+    int64_t used_ns = take_time(thread);
+    thread->blocks_ticks = !context;
+    if (!context || (is_overdue(used_ns) && processor_just_set_mask(context))) {
+        report_blocked(thread, used_ns);
+        return;
+    }
+    struct stack stack;
+    stack_take_signal(&stack, context);
+    struct segment_sample sample = {
+        .kind = SEGMENT_SAMPLE_CPU,
+        .thread = (uint32_t)thread->id,
+        .weight_ns = thread->early_samples ? weigh_early_sample(thread, used_ns) : used_ns,
+        .labels = labels_current(false),
+        .span = this_thread.span,
+    };
+    if (sample.weight_ns > 0 && process_has(SEGMENT_HAS_CPU))
+        sample_write(&sample, stack.frames, stack.depth);
+    sample.kind = SEGMENT_SAMPLE_WALL;
+    sample.weight_ns = atomic_exchange(&thread->wall_owed_ns, 0);
+    if (sample.weight_ns > 0)
+        sample_write(&sample, stack.frames, stack.depth);
+    stack_drop(&stack);
+    timing_review(system_now());
+}
+
+static void lend_stack(struct timed_thread *thread, ucontext_t *context)
+{
+    if (!thread->signal_stack)
+        thread->signal_stack = stacks_create(threads_index(thread) < GUARDED_STACKS);
+    stacks_lend(thread->signal_stack, context);
+}
+
+static void on_tick(uint32_t index, ucontext_t *context)
+{
+    if (!threads_are_tracked() || index >= threads_count())
+        return;
+    struct timed_thread *thread = threads_at(index);
+    if (thread != this_thread.timed) {
+        if (this_thread.timed || thread->state || thread->id != system_call(SYS_gettid))
+            return;
+        timing_bind_self(thread);
+    }
+    lend_stack(thread, context);
+    stacks_call(take_sample, context);
+    if (keeper_is_awaited())
+        sampler_look_soon();
+}
+
+static void on_mask(bool blocked)
+{
+    if (this_thread.timed)
+        this_thread.timed->blocks_ticks = blocked;
+}
+
+/* Real-time signals queue, so they can be shared with a handler of the program's. */
+static int find_spare_signal(uint64_t taken)
+{
+    for (int number = SIGRTMAX - 4; number > SIGRTMAX - 4 - SPARE_SIGNALS; number--) {
+        if (!(taken & signal_bit(number)) && !watch_covers(number) &&
+            !watch_program_handles(number))
+            return number;
+    }
+    return taken & signal_bit(SIGRTMAX - 4) ? 0 : SIGRTMAX - 4;
+}
+
+static void move_to_spare_signal(uint64_t taken)
+{
+    for (uint32_t i = 0; i < threads_count(); i++) {
+        if (threads_at(i)->id)
+            delete_timer(threads_at(i));
+    }
+    watch_ticks(find_spare_signal(taken), &receiver);
+    for (uint32_t i = 0; i < threads_count(); i++) {
+        if (threads_at(i)->id)
+            create_timer(threads_at(i));
+    }
+    link_notice(watch_tick_signal()
+                    ? "the program uses the CPU timers' signal, so they have moved to a real-time "
+                      "one; SMOLDER_CPU_SIGNAL chooses a signal from the start"
+                    : "the program waits for the CPU timers' signal, so CPU time has no stacks "
+                      "from now on; try SMOLDER_CLOCK=points");
+}
+
+static void on_eviction(uint64_t taken)
+{
+    if (!threads_are_tracked())
+        return;
+    int saved_errno = errno;
+    lock_take(&local.threads_lock, true);
+    if (watch_tick_signal())
+        move_to_spare_signal(taken);
+    lock_release(&local.threads_lock);
+    errno = saved_errno;
+}
+
+static const struct tick_receiver receiver = {on_tick, on_eviction, on_mask};
+
+void cpu_start(void)
+{
+    struct timespec resolution = {0};
+    system_call(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &resolution);
+    jiffy_ns = resolution.tv_nsec >= NS_PER_MS ? resolution.tv_nsec : NS_PER_MS;
+    balance_ns = 0;
+    int number = process.settings.cpu_signal;
+    if (number < SIGRTMIN && watch_program_handles(number))
+        move_to_spare_signal(0);
+    else if (!watch_ticks(number, &receiver))
+        link_notice("cannot install a handler for the CPU timers; try SMOLDER_CLOCK=points");
+}
+
+void cpu_stop(void)
+{
+    watch_ticks(0, &receiver);
+}
+
+void cpu_begin_thread(struct timed_thread *thread, bool is_new)
+{
+    delete_timer(thread);
+    thread->counted_ns = is_new ? 0 : threads_cpu_time(thread->id);
+    thread->advance_ns = thread->wall_owed_ns = 0;
+    thread->early_samples = is_new ? EARLY_SAMPLES : 0;
+    create_timer(thread);
+}
+
+void cpu_end_thread(struct timed_thread *thread)
+{
+    delete_timer(thread);
+}
+
+void cpu_equip_self(uint64_t mask)
+{
+    on_mask(mask & signal_bit(watch_tick_signal()));
+    lend_stack(this_thread.timed, NULL);
+}
+
+static bool signal_was_taken(void)
+{
+    int number = watch_tick_signal();
+    if (!number || watch_is_intact(number))
+        return !number;
+    link_notice("the program replaced the CPU timers' handler by a raw system call, so CPU time "
+                "has no stacks; choose another signal with SMOLDER_CPU_SIGNAL");
+    for (uint32_t i = 0; i < threads_count(); i++) {
+        if (threads_at(i)->id)
+            delete_timer(threads_at(i));
+    }
+    cpu_stop();
+    return true;
+}
+
+static bool is_unreachable(const struct timed_thread *thread)
+{
+    return thread->blocks_ticks || !thread->state || signal_was_taken() ||
+           (thread == this_thread.timed &&
+            local.threads_lock.signal_mask & signal_bit(watch_tick_signal()));
+}
+
+void cpu_review_thread(struct timed_thread *thread)
+{
+    bool has_timer = thread->timer != THREADS_NO_TIMER;
+    if ((has_timer && thread->state && !thread->blocks_ticks) ||
+        !is_overdue((threads_cpu_time(thread->id) - thread->counted_ns) / 4))
+        return;
+    if (has_timer || !watch_tick_signal())
+        report_blocked(thread, take_time(thread));
+    else
+        report_without_stack(thread, take_time(thread), FRAME_UNKNOWN);
+}
+
+void cpu_settle_thread(struct timed_thread *thread)
+{
+    int64_t used_ns = take_time(thread);
+    if (is_overdue(used_ns) && is_unreachable(thread)) {
+        report_blocked(thread, used_ns);
+        used_ns = 0;
+    }
+    int64_t limit_ns = BALANCE_LIMIT_TICKS * period_ns();
+    int64_t excess_ns =
+        (balance_ns += used_ns - atomic_exchange(&thread->advance_ns, 0)) - limit_ns;
+    if (excess_ns > 0)
+        balance_ns -= excess_ns;
+    report_without_stack(thread, excess_ns, FRAME_UNKNOWN);
+}
+
+void cpu_settle_process(void)
+{
+    int64_t left_ns = atomic_exchange(&balance_ns, 0), tick_ns = sample_tick_ns();
+    if (sample_is_first() && left_ns < tick_ns) /* a whole tick or none, with the right mean */
+        left_ns = (int64_t)(thread_random() % tick_ns) < left_ns ? tick_ns : 0;
+    sample_write_marked(SEGMENT_SAMPLE_CPU, local.pid, left_ns, FRAME_UNKNOWN);
+}
+
+void cpu_after_fork(void)
+{
+    balance_ns = 0;
+}
