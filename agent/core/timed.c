@@ -41,6 +41,15 @@ static void add(struct timed *timed, enum segment_sample_kind kind, const uint64
     add_saturating(&table->sums[index].count, amount.count);
 }
 
+static void credit_ticks(void *context, enum segment_sample_kind kind, const uint64_t *key,
+                         size_t words, int64_t weight_ns)
+{
+    struct client *client = context;
+    if (client->identity.features &
+        (kind == SEGMENT_SAMPLE_CPU ? SEGMENT_HAS_CPU : SEGMENT_HAS_WALL))
+        add(&client->timed, kind, key, words, (struct timed_sum){weight_ns, 0});
+}
+
 static bool take_record(struct client *client, const uint64_t *record, size_t words)
 {
     struct segment_sample sample;
@@ -51,10 +60,16 @@ static bool take_record(struct client *client, const uint64_t *record, size_t wo
         sample.weight_ns > LARGEST_FIGURE || sample.count > LARGEST_FIGURE)
         return false;
     client->timed.samples++;
+    const uint64_t *key = record + FIELD_WORDS - TAG_WORDS;
+    words -= FIELD_WORDS - TAG_WORDS;
     if (sample.kind < TIMED_KINDS)
-        add(&client->timed, sample.kind, record + FIELD_WORDS - TAG_WORDS,
-            words - FIELD_WORDS + TAG_WORDS,
+        add(&client->timed, sample.kind, key, words,
             (struct timed_sum){sample.weight_ns, (int64_t)sample.count});
+    else if (sample.time_ns < 0 || sample.time_ns > LARGEST_FIGURE)
+        return false;
+    else if (!points_take(&client->timed.points, client->identity.tick_ns, &sample, key, words,
+                          credit_ticks, client))
+        client->timed.folded++;
     return true;
 }
 
@@ -139,4 +154,5 @@ void timed_destroy(struct timed *timed)
 {
     for (size_t kind = 0; kind < TIMED_KINDS; kind++)
         clear(&timed->tables[kind]);
+    points_destroy(&timed->points);
 }

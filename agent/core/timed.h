@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "agent/core/points.h"
 #include "instrument/segment/layout.h"
 #include "pprof/intern.h"
 
@@ -25,6 +26,7 @@ struct timed_table {
 /* All zero is empty. */
 struct timed {
     struct timed_table tables[TIMED_KINDS];
+    struct points points;
     uint64_t samples, folded; /* since the agent last took them */
 };
 
