@@ -37,8 +37,8 @@ set_target_properties(smolder PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
 target_link_options(smolder PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/smolder.map
   LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs LINKER:--gc-sections)
-# A program that calls none of our functions must still load us, also under --as-needed.
-target_link_options(smolder INTERFACE
-  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:smolder::smolder>,--pop-state")
+# --as-needed would drop us from a program that calls none of our functions, and an allocator that
+# follows us because malloc is already defined. Naming the file here also puts it first.
+target_link_options(smolder INTERFACE "LINKER:--no-as-needed,$<TARGET_FILE:smolder::smolder>")
 
 add_subdirectory(install)

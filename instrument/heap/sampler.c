@@ -13,7 +13,8 @@ enum {
 };
 
 #define MAX_INTERVAL (UINT64_C(1) << 44)
-#define BURST_NS (NS_PER_SECOND / 2)
+#define BURST_NS (NS_PER_SECOND / 4)
+#define DEBT_PER_DOUBLING_NS (100 * NS_PER_MS)
 #define LN_2 0.6931471805599453
 
 /* When the samples taken so far would have been due at the capped rate. Relaxed, and updated
@@ -85,15 +86,16 @@ static void charge_one_sample(int64_t now_ns)
     atomic_store_explicit(&paid_until_ns, paid + NS_PER_SECOND / rate, memory_order_relaxed);
 }
 
-/* The interval doubles with each step of debt, so the rate settles at the cap. It also doubles
- * as the table of live blocks nears its end. */
+/* The interval doubles with each step of debt, so the rate settles at the cap. A shorter step
+ * would hold the cap more tightly, but leave a brief spike with a handful of samples. The interval
+ * also doubles as the table of live blocks nears its end. */
 uint64_t sampler_interval(int64_t now_ns)
 {
     uint64_t interval = process.settings.sample_bytes, doublings = 0, blocks = live_count();
     int64_t rate = capped_rate();
     int64_t debt = atomic_load_explicit(&paid_until_ns, memory_order_relaxed) - now_ns;
     if (rate && debt > 0) {
-        int64_t step = rate > 200 ? 20 * NS_PER_MS : 4 * NS_PER_SECOND / rate;
+        int64_t step = rate > 40 ? DEBT_PER_DOUBLING_NS : 4 * NS_PER_SECOND / rate;
         doublings = (uint64_t)(debt / step);
         interval += (uint64_t)((__uint128_t)interval * (uint64_t)(debt % step) / (uint64_t)step);
     }

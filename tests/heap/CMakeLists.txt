@@ -22,7 +22,7 @@ endfunction()
 heap_program(heap_known SOURCES known_heap.c)
 heap_program(heap_known_linked SOURCES known_heap.c LIBS smolder::smolder)
 heap_program(heap_known_jemalloc SOURCES known_heap.c
-             LIBS smolder::smolder -Wl,--no-as-needed ${JEMALLOC_LIBRARY})
+             LIBS ${JEMALLOC_LIBRARY} smolder::smolder)
 heap_program(heap_capped SOURCES capped.c LIBS smolder::smolder)
 heap_program(heap_api_user SOURCES api_user.c LIBS smolder::smolder)
 heap_program(heap_shapes SOURCES shapes.c)

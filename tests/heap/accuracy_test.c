@@ -58,6 +58,14 @@ static void linked_figures_are_unbiased(void **program)
     assert_truth(&child, DEFAULT_INTERVAL);
 }
 
+static void linking_keeps_the_programs_allocator(void **state)
+{
+    (void)state;
+    struct child child = run_quietly(STRINGS(TEST_PROGRAM("heap_known_jemalloc")),
+                                     STRINGS("LD_TRACE_LOADED_OBJECTS=1"));
+    assert_contains(child.out, "libjemalloc");
+}
+
 static void each_new_and_delete_counts_once(void **allocator)
 {
     struct child child = run_quietly(STRINGS(TEST_PROGRAM("heap_operators")),
@@ -65,8 +73,8 @@ static void each_new_and_delete_counts_once(void **allocator)
     assert_truth(&child, 0);
 }
 
-/* Uncapped, this would be 300,000 samples. Half a second of burst and at most a few tenths of
- * debt come on top of the rate. */
+/* Uncapped, this would be 300,000 samples. On top of the rate come a quarter second's worth as a
+ * burst, and a tenth for each doubling of the interval. */
 static void the_cap_widens_the_interval_without_bias(void **state)
 {
     (void)state;
@@ -76,7 +84,8 @@ static void the_cap_widens_the_interval_without_bias(void **state)
     double samples, seconds, widest, size, count;
     assert_int_equal(
         sscanf(child.out, "%lf %lf %lf %lf %lf", &samples, &seconds, &widest, &size, &count), 5);
-    require(samples <= 2000 * (seconds + 1), "%.0f samples in %.2f s", samples, seconds);
+    require(samples <= 2000 * (seconds + 0.4 + 0.1 * log2(widest / 4096)), "%.0f samples in %.2f s",
+            samples, seconds);
     struct profiles *heap = profiles_load(output_of(&child), "memory");
     /* The program looks after each block, and one block widens the interval by a few percent. */
     assert_near(heap, "alloc_space", "steady", size, count, -expm1(-size / (1.1 * widest)));
@@ -128,6 +137,7 @@ int main(void)
         OVER_EACH(preloaded_figures_are_unbiased),
         OVER(linked_figures_are_unbiased, "glibc", TEST_PROGRAM("heap_known_linked")),
         OVER(linked_figures_are_unbiased, "jemalloc", TEST_PROGRAM("heap_known_jemalloc")),
+        cmocka_unit_test(linking_keeps_the_programs_allocator),
         OVER_EACH(each_new_and_delete_counts_once),
         cmocka_unit_test(the_cap_widens_the_interval_without_bias),
         cmocka_unit_test(an_allocator_that_calls_its_own_malloc_counts_once),
