@@ -37,6 +37,7 @@ add_subdirectory(pprof)
 add_subdirectory(upload)
 add_subdirectory(instrument)
 add_subdirectory(agent)
+add_subdirectory(examples)
 
 if(SMOLDER_TESTS)
   enable_language(CXX)
@@ -60,6 +61,6 @@ in Grafana Pyroscope or in a local page. It needs no root and no rebuild.")
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
   set(CPACK_DEBIAN_PACKAGE_DEPENDS libunwind8) # loaded at run time
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, libmicrohttpd12") # for --metrics
   include(CPack)
 endif()

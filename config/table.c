@@ -51,7 +51,7 @@ const struct setting setting_table[] = {
      .kind = KIND_TEXT, .owners = OWNER_PROGRAM, .example = "checkout",
      .meaning = "The service_name label; the executable's name if unset"},
     {.name = "PYROSCOPE_LABELS", .flag = "--label", .argument = "KEY=VALUE", MEMBER(label_count),
-     .kind = KIND_LABELS, .owners = OWNER_PROGRAM, .example = "env=prod,region=eu",
+     .kind = KIND_LABELS, .owners = OWNER_PROGRAM | OWNER_SIDECAR, .example = "env=prod,region=eu",
      .meaning = "Labels for every profile, as k=v,k=v or k:v,k:v; the flag may be repeated"},
     {.name = "SMOLDER_AUTO_LABELS", .flag = "--auto-labels", .argument = "LIST",
      MEMBER(auto_labels), .kind = KIND_SET, .owners = OWNER_PROGRAM, .words = auto_labels,

@@ -2,6 +2,7 @@ add_executable(smolder_command
   check.c
   flags.c
   main.c
+  metrics.c metrics_text.c
   report.c
   run.c run_agent.c run_exec.c run_library.c run_reaper.c
   serving.c
@@ -10,6 +11,9 @@ add_executable(smolder_command
 )
 set_target_properties(smolder_command PROPERTIES OUTPUT_NAME smolder)
 target_link_libraries(smolder_command PRIVATE smolder_agent_core smolder_report)
+# Only its header: the sidecar loads the library when it is asked for metrics.
+pkg_check_modules(MICROHTTPD REQUIRED libmicrohttpd>=0.9.71)
+target_include_directories(smolder_command SYSTEM PRIVATE ${MICROHTTPD_INCLUDE_DIRS})
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(smolder_command PRIVATE SMOLDER_LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
 if(TARGET smolder)

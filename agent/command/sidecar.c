@@ -9,6 +9,7 @@
 
 #include "agent/command/commands.h"
 #include "agent/command/flags.h"
+#include "agent/command/metrics.h"
 #include "agent/command/serving.h"
 #include "config/clock.h"
 
@@ -49,12 +50,14 @@ static int take_signals(int signals)
     return stops;
 }
 
-static void serve(struct agent *agent, const struct settings *settings, int signals)
+static void serve(struct agent *agent, const struct settings *settings, int signals,
+                  struct metrics *metrics)
 {
     int64_t next_trim_ns = 0, leave_ns = INT64_MAX;
     for (int stops = 0; stops < 2 && clock_monotonic() < leave_ns;) {
         int64_t due_ns = serving_step(agent, &next_trim_ns);
         struct agent_stats stats = agent_get_stats(agent);
+        metrics_update(metrics, &stats);
         if (stops && !stats.clients)
             return;
         struct pollfd watched = {.fd = signals, .events = POLLIN};
@@ -89,14 +92,18 @@ int command_sidecar(int argc, char **argv)
     else
         agent = agent_create(&settings, &(struct agent_options){0}, &error);
     bool started = agent && agent_listen(agent, settings.sidecar, NULL, &error);
+    struct metrics *metrics = NULL;
+    if (started && settings.metrics_address[0])
+        started = (metrics = metrics_start(settings.metrics_address, &error));
     if (started) {
         log_info("listening on %s", settings.sidecar);
-        serve(agent, &settings, signals);
+        serve(agent, &settings, signals, metrics);
     } else {
         log_set_level(LOG_LEVEL_ERROR);
         log_error("%s", error.message);
     }
     bool delivered =
         agent && agent_finish(agent, clock_monotonic() + settings.exit_timeout_ns, NULL);
+    metrics_stop(metrics);
     return started && delivered ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,0 +1,79 @@
+# A service with the smolder sidecar, at the restricted Pod Security level.
+# Change the three images and the server's address.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: leaky-service
+spec:
+  selector:
+    matchLabels:
+      app: leaky-service
+  template:
+    metadata:
+      labels:
+        app: leaky-service
+    spec:
+      automountServiceAccountToken: false
+      # A service named "pyroscope" would otherwise add PYROSCOPE_PORT and the like.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      volumes:
+        - name: smolder
+          emptyDir: {}
+      initContainers:
+        - name: smolder-library
+          image: smolder:0.1.0
+          command: [smolder-copy-library, /smolder]
+          volumeMounts:
+            - {name: smolder, mountPath: /smolder}
+          securityContext:
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      containers:
+        - name: smolder
+          image: smolder:0.1.0
+          # The grace time and the last uploads must fit in terminationGracePeriodSeconds (30).
+          args: [sidecar, --socket, /smolder/socket, --metrics, ":9464", --grace, 25s]
+          env:
+            - name: POD
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: PYROSCOPE_LABELS
+              value: pod=$(POD),namespace=$(NAMESPACE)
+            - name: PYROSCOPE_SERVER_ADDRESS
+              value: http://pyroscope.monitoring:4040
+          ports:
+            - {name: smolder-metrics, containerPort: 9464}
+          livenessProbe:
+            httpGet: {path: /healthz, port: 9464}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 512Mi}
+          volumeMounts:
+            - {name: smolder, mountPath: /smolder}
+          securityContext:
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+        - name: service
+          image: leaky-service:0.1.0
+          env:
+            - {name: LD_PRELOAD, value: /smolder/libsmolder.so}
+            - {name: SMOLDER_SIDECAR, value: /smolder/socket}
+          resources:
+            limits: {memory: 256Mi}
+          volumeMounts:
+            - {name: smolder, mountPath: /smolder, readOnly: true}
+          securityContext:
+            runAsUser: 1000
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
