@@ -3,9 +3,10 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/smolder)
 
 install(TARGETS smolder EXPORT smolder)
 install(DIRECTORY ../include/ TYPE INCLUDE)
-install(EXPORT smolder NAMESPACE smolder:: FILE smolderConfig.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(smolderConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/smolderConfigVersion.cmake DESTINATION ${package_folder})
+install(EXPORT smolder NAMESPACE smolder:: FILE smolderTargets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(smolderConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES smolderConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/smolderConfigVersion.cmake
+        DESTINATION ${package_folder})
 
 # Paths are relative to the file, so the tree may move. Outside /usr, programs also get a run path.
 file(RELATIVE_PATH libdir_to_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
