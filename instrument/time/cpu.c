@@ -278,6 +278,11 @@ static bool is_unreachable(const struct timed_thread *thread)
             local.threads_lock.signal_mask & signal_bit(watch_tick_signal()));
 }
 
+void cpu_review_signal(void)
+{
+    signal_was_taken();
+}
+
 void cpu_review_thread(struct timed_thread *thread)
 {
     bool has_timer = thread->timer != THREADS_NO_TIMER;

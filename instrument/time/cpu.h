@@ -11,6 +11,8 @@ void cpu_begin_thread(struct timed_thread *thread, bool is_new);
 void cpu_end_thread(struct timed_thread *thread);
 /* Readies the calling thread for ticks. `mask` is its real signal mask. */
 void cpu_equip_self(uint64_t mask);
+/* Stops the timers if the program has taken their signal behind our hooks. */
+void cpu_review_signal(void);
 /* Reports the time of a thread that ticks cannot reach. */
 void cpu_review_thread(struct timed_thread *thread);
 /* Deals with all of the thread's time since its last sample. */

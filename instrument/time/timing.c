@@ -133,6 +133,8 @@ void timing_review(int64_t now_ns)
         return;
     next_review_ns = now_ns + REVIEW_EVERY_NS;
     uint32_t count = counting && process_is_own() ? threads_count() : 0;
+    if (count && !uses_points())
+        cpu_review_signal();
     for (uint32_t i = 0; i < count && i < REVIEWED_AT_ONCE; i++) {
         struct timed_thread *thread = threads_at(cursor++ % count);
         if (!thread->id)

@@ -1,0 +1,161 @@
+#include "tests/time/subject.h"
+
+#define CPU_ONLY "SMOLDER_PROFILES=cpu"
+
+/* With the agent outside, all that getrusage counts is the program's. */
+static struct child launch(const char *scenario)
+{
+    return subject_run_in(LAUNCHER, TEST_PROGRAM("time_busy"), scenario, STRINGS(CPU_ONLY));
+}
+
+static int64_t cpu_in(const struct profiles *profiles, const char *function)
+{
+    return profiles_cumulative(profiles, "cpu", function);
+}
+
+static void assert_split(const struct child *child, int percent)
+{
+    struct profiles *profiles = profiles_load(child->folder, "cpu");
+    assert_within_percent(cpu_in(profiles, "heavy"), subject_figure(child, "heavy"), percent);
+    assert_within_percent(cpu_in(profiles, "light"), subject_figure(child, "light"), percent);
+    assert_within_percent(profiles_total(profiles, "cpu"), subject_figure(child, "rusage"), 3);
+    assert_string_equal(child->err, "");
+    profiles_destroy(profiles);
+}
+
+static void threads_split_three_to_one(void **state)
+{
+    (void)state;
+    struct child child = launch("threads");
+    assert_split(&child, 5);
+}
+
+static void functions_split_three_to_one(void **state)
+{
+    (void)state;
+    struct child child = launch("functions");
+    assert_split(&child, 5);
+}
+
+/* On a busy machine the scheduler may run threads just between jiffies, so the split is loose. */
+static void threads_shorter_than_a_tick_add_up(void **state)
+{
+    (void)state;
+    struct child child =
+        launch("short_threads");
+    struct profiles *profiles = profiles_load(child.folder, "cpu");
+    assert_within_percent(profiles_total(profiles, "cpu"), subject_figure(&child, "rusage"), 3);
+    assert_true(cpu_in(profiles, "heavy") > subject_figure(&child, "heavy") / 2);
+    assert_true(cpu_in(profiles, "heavy") > cpu_in(profiles, "light"));
+    profiles_destroy(profiles);
+}
+
+static void ended_threads_leave_nothing_behind(void **state)
+{
+    (void)state;
+    struct child child = subject_run("time_busy", "churn", CPU_ONLY);
+    assert_true(subject_figure(&child, "mappings") < 100);
+    assert_true(subject_figure(&child, "timers") <= 1);
+}
+
+static void a_thread_older_than_the_start_is_sampled(void **state)
+{
+    (void)state;
+    struct child child = child_run(STRINGS(TEST_PROGRAM("time_busy"), "late_start"), NULL);
+    assert_int_equal(child.status, 0);
+    struct profiles *profiles = profiles_load(child.folder, "cpu");
+    assert_near(cpu_in(profiles, "heavy"), subject_figure(&child, "heavy"), EDGES);
+    assert_int_equal(cpu_in(profiles, "light"), 0);
+    profiles_destroy(profiles);
+}
+
+static void restarts_are_safe_with_a_fatal_signal(void **state)
+{
+    (void)state;
+    struct child child = subject_run("time_busy", "restarts", "SMOLDER_PROFILES=cpu,wall,mutex",
+                                     "SMOLDER_CPU_SIGNAL=PROF", "SMOLDER_CPU_HZ=1000");
+    struct profiles *profiles = profiles_load(child.folder, "cpu");
+    assert_true(cpu_in(profiles, "light") > subject_figure(&child, "light") - EDGES);
+    profiles_destroy(profiles);
+}
+
+static void a_forked_child_reports_its_own_time(void **state)
+{
+    (void)state;
+    struct child child = subject_run("time_busy", "forks", CPU_ONLY);
+    struct profiles *profiles =
+        profiles_load(child.folder, "cpu", .pid = (uint32_t)subject_figure(&child, "child"));
+    assert_near(cpu_in(profiles, "heavy"), subject_figure(&child, "heavy"), EDGES);
+    assert_int_equal(cpu_in(profiles, "light"), 0);
+    profiles_destroy(profiles);
+}
+
+static void a_thread_without_a_timer_is_counted_and_told_of(void **state)
+{
+    (void)state;
+    struct child child = subject_run("time_busy", "no_timers", CPU_ONLY);
+    struct profiles *profiles = profiles_load(child.folder, "cpu");
+    assert_near(cpu_in(profiles, "[unknown]"), subject_figure(&child, "heavy"), EDGES);
+    assert_contains(child.err, "no CPU timer");
+    profiles_destroy(profiles);
+}
+
+static void stacks_are_whole_in_handlers_malloc_and_the_vdso(void **state)
+{
+    (void)state;
+    struct child child =
+        subject_run("time_busy", "awkward_places", "SMOLDER_SAMPLE_BYTES=1", "SMOLDER_CPU_HZ=1000");
+    struct profiles *profiles = profiles_load(child.folder, "cpu");
+    assert_near(cpu_in(profiles, "raise_signal"), 200 * MS, EDGES);
+    assert_near(cpu_in(profiles, "allocate"), 300 * MS, EDGES);
+    assert_near(cpu_in(profiles, "read_the_time"), 200 * MS, EDGES);
+    assert_int_equal(cpu_in(profiles, "[incomplete*"), 0);
+    profiles_destroy(profiles);
+}
+
+static void code_without_unwind_data_keeps_its_weight(void **state)
+{
+    (void)state;
+    struct child child = subject_run("time_busy", "bare_code", CPU_ONLY);
+    struct profiles *profiles = profiles_load(child.folder, "cpu");
+    assert_near(cpu_in(profiles, "without_unwind_data"), subject_figure(&child, "bare"), 2 * EDGES);
+    assert_contains(profiles_stack(profiles, "cpu", "without_unwind_data"), "[incomplete");
+    profiles_destroy(profiles);
+}
+
+static void points_count_time_and_not_themselves(void **state)
+{
+    (void)state;
+    struct child child =
+        subject_run("time_busy", "points", "SMOLDER_CLOCK=points", "SMOLDER_PROFILES=cpu,wall");
+    assert_true(subject_figure(&child, "timers") <= 0);
+    assert_int_equal(subject_figure(&child, "handlers"), 0);
+    struct profiles *cpu = profiles_load(child.folder, "cpu");
+    assert_near(cpu_in(cpu, "many_points"), subject_figure(&child, "many"), EDGES);
+    assert_near(cpu_in(cpu, "few_points"), subject_figure(&child, "few"), EDGES);
+    assert_near(cpu_in(cpu, "allocation_points"), subject_figure(&child, "allocating"), EDGES);
+    assert_near(cpu_in(cpu, "[unknown]"), subject_figure(&child, "heavy"), EDGES);
+    struct profiles *wall = profiles_load(child.folder, "wall");
+    assert_within_percent(profiles_total(wall, "wall"), subject_figure(&child, "elapsed"), 5);
+    assert_true(profiles_cumulative(wall, "wall", "[unknown]") > 500 * MS - EDGES);
+    profiles_destroy(cpu);
+    profiles_destroy(wall);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_split_three_to_one),
+        cmocka_unit_test(functions_split_three_to_one),
+        cmocka_unit_test(threads_shorter_than_a_tick_add_up),
+        cmocka_unit_test(ended_threads_leave_nothing_behind),
+        cmocka_unit_test(a_thread_older_than_the_start_is_sampled),
+        cmocka_unit_test(restarts_are_safe_with_a_fatal_signal),
+        cmocka_unit_test(a_forked_child_reports_its_own_time),
+        cmocka_unit_test(a_thread_without_a_timer_is_counted_and_told_of),
+        cmocka_unit_test(stacks_are_whole_in_handlers_malloc_and_the_vdso),
+        cmocka_unit_test(code_without_unwind_data_keeps_its_weight),
+        cmocka_unit_test(points_count_time_and_not_themselves),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,51 @@
+#include "tests/time/subject.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+enum { MAX_SETTINGS = 16 };
+
+static struct child start_sidecar(const char *socket)
+{
+    struct child sidecar =
+        child_start(STRINGS(SMOLDER_COMMAND, "sidecar", "--socket", socket, "--output", "."), NULL);
+    for (int waited_ms = 0; access(socket, F_OK) != 0; waited_ms++) {
+        require(waited_ms < 60000, "the sidecar made no socket");
+        usleep(1000);
+    }
+    return sidecar;
+}
+
+struct child subject_run_in(enum home home, const char *program, const char *scenario,
+                            const char *const *settings)
+{
+    const char *all[MAX_SETTINGS] = {0};
+    size_t count = 0;
+    for (; settings[count]; count++)
+        all[count] = settings[count];
+    struct child child;
+    if (home == IN_PROGRAM) {
+        all[count] = "SMOLDER_OUTPUT=.";
+        child = child_run(STRINGS(program, scenario), all);
+    } else if (home == LAUNCHER) {
+        child = child_run(STRINGS(SMOLDER_COMMAND, "run", "--output", ".", "--", program, scenario),
+                          all);
+    } else {
+        const char *socket = scratch_text("%s/socket", scratch_folder());
+        struct child sidecar = start_sidecar(socket);
+        all[count] = scratch_text("SMOLDER_SIDECAR=%s", socket);
+        child = child_run(STRINGS(program, scenario), all);
+        kill(sidecar.pid, SIGTERM);
+        child_wait(&sidecar);
+        child.folder = sidecar.folder;
+    }
+    require(child.status == 0, "%s ended with %d:\n%s", scenario, child.status, child.err);
+    return child;
+}
+
+int64_t subject_figure(const struct child *child, const char *name)
+{
+    const char *line = strstr(scratch_text("\n%s", child->out), scratch_text("\n%s=", name));
+    require(line, "no %s in:\n%s", name, child->out);
+    return strtoll(strchr(line, '=') + 1, NULL, 10);
+}
