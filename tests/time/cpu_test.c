@@ -41,8 +41,7 @@ static void functions_split_three_to_one(void **state)
 static void threads_shorter_than_a_tick_add_up(void **state)
 {
     (void)state;
-    struct child child =
-        launch("short_threads");
+    struct child child = launch("short_threads");
     struct profiles *profiles = profiles_load(child.folder, "cpu");
     assert_within_percent(profiles_total(profiles, "cpu"), subject_figure(&child, "rusage"), 3);
     assert_true(cpu_in(profiles, "heavy") > subject_figure(&child, "heavy") / 2);
