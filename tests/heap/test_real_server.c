@@ -40,6 +40,25 @@ static void a_known_heap_reads_back(void **state)
     assert_int_equal(read_back("memory:peak_space:bytes:space:bytes", selector, "main"), 105 * MIB);
 }
 
+static void time_profiles_read_back_by_type_and_label(void **state)
+{
+    (void)state;
+    const char *service = new_service();
+    run_quietly(STRINGS(TEST_PROGRAM("time_labelled"), "requests"),
+                STRINGS(scratch_text("PYROSCOPE_SERVER_ADDRESS=%s", url),
+                        scratch_text("PYROSCOPE_APPLICATION_NAME=%s", service),
+                        "SMOLDER_PROFILES=memory,cpu,wall,mutex", "SMOLDER_EXIT_TIMEOUT=30s"));
+    const char *all = scratch_text("{service_name=\"%s\"}", service);
+    const char *buy = scratch_text("{service_name=\"%s\",route=\"buy\"}", service);
+    for (const char *const *type = STRINGS(TYPE_CPU, TYPE_WALL, TYPE_MUTEX_DELAY,
+                                           TYPE_MUTEX_CONTENTIONS, TYPE_INUSE_SPACE);
+         *type; type++)
+        assert_in_range(client_select(url, *type, buy, NULL).total, 1,
+                        client_select(url, *type, all, NULL).total - 1);
+    assert_in_range(client_select(url, TYPE_CPU, buy, NULL).total, 275 * NS_PER_MS,
+                    325 * NS_PER_MS);
+}
+
 int main(int argc, char **argv)
 {
     struct standin *server =
@@ -51,6 +70,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_known_heap_reads_back),
+        cmocka_unit_test(time_profiles_read_back_by_type_and_label),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     if (server)

@@ -5,10 +5,12 @@
 
 enum { MAX_SETTINGS = 16 };
 
+static const char command[] = SMOLDER_COMMAND;
+
 static struct child start_sidecar(const char *socket)
 {
     struct child sidecar =
-        child_start(STRINGS(SMOLDER_COMMAND, "sidecar", "--socket", socket, "--output", "."), NULL);
+        child_start(STRINGS(command, "sidecar", "--socket", socket, "--output", "."), NULL);
     for (int waited_ms = 0; access(socket, F_OK) != 0; waited_ms++) {
         require(waited_ms < 60000, "the sidecar made no socket");
         usleep(1000);
@@ -28,8 +30,7 @@ struct child subject_run_in(enum home home, const char *program, const char *sce
         all[count] = "SMOLDER_OUTPUT=.";
         child = child_run(STRINGS(program, scenario), all);
     } else if (home == LAUNCHER) {
-        child = child_run(STRINGS(SMOLDER_COMMAND, "run", "--output", ".", "--", program, scenario),
-                          all);
+        child = child_run(STRINGS(command, "run", "--output", ".", "--", program, scenario), all);
     } else {
         const char *socket = scratch_text("%s/socket", scratch_folder());
         struct child sidecar = start_sidecar(socket);

@@ -24,6 +24,7 @@ static struct timespec after(clockid_t clock, int64_t ms)
 }
 
 /* A thread that does one thing, and tells how long that took. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it defines a function */
 #define TIMED(name, ...)            \
     NAMED void *name(void *unused)  \
     {                               \
@@ -32,6 +33,7 @@ static struct timespec after(clockid_t clock, int64_t ms)
         tell(#name, now() - begin); \
         return unused;              \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static int sockets[2];
 
