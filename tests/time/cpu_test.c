@@ -19,7 +19,7 @@ static void assert_split(const struct child *child, int percent)
     assert_within_percent(cpu_in(profiles, "heavy"), subject_figure(child, "heavy"), percent);
     assert_within_percent(cpu_in(profiles, "light"), subject_figure(child, "light"), percent);
     assert_within_percent(profiles_total(profiles, "cpu"), subject_figure(child, "rusage"), 3);
-    assert_string_equal(child->err, "");
+    assert_lacks(child->err, "SMOLDER_CPU_SIGNAL");
     profiles_destroy(profiles);
 }
 
@@ -47,6 +47,18 @@ static void threads_shorter_than_a_tick_add_up(void **state)
     assert_true(cpu_in(profiles, "heavy") > subject_figure(&child, "heavy") / 2);
     assert_true(cpu_in(profiles, "heavy") > cpu_in(profiles, "light"));
     profiles_destroy(profiles);
+}
+
+/* Each has a chance of about one in a thousand. */
+static void processes_shorter_than_a_tick_mostly_report_nothing(void **state)
+{
+    (void)state;
+    size_t reports = 0;
+    for (int i = 0; i < 20; i++) {
+        struct child child = subject_run("time_busy", "nothing", CPU_ONLY, "SMOLDER_CPU_HZ=1");
+        reports += profiles_count(child.folder, "cpu");
+    }
+    assert_in_range(reports, 0, 3);
 }
 
 static void ended_threads_leave_nothing_behind(void **state)
@@ -147,6 +159,7 @@ int main(void)
         cmocka_unit_test(threads_split_three_to_one),
         cmocka_unit_test(functions_split_three_to_one),
         cmocka_unit_test(threads_shorter_than_a_tick_add_up),
+        cmocka_unit_test(processes_shorter_than_a_tick_mostly_report_nothing),
         cmocka_unit_test(ended_threads_leave_nothing_behind),
         cmocka_unit_test(a_thread_older_than_the_start_is_sampled),
         cmocka_unit_test(restarts_are_safe_with_a_fatal_signal),

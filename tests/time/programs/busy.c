@@ -280,6 +280,8 @@ static void points(void)
                          !count_lines("/proc/thread-self/status", "SigCgt:\t0000000000000000"));
 }
 
-SCENARIOS(SCENARIO(threads), SCENARIO(functions), SCENARIO(short_threads), SCENARIO(churn),
-          SCENARIO(late_start), SCENARIO(restarts), SCENARIO(forks), SCENARIO(no_timers),
-          SCENARIO(awkward_places), SCENARIO(bare_code), SCENARIO(points))
+static void nothing(void) {}
+
+SCENARIOS(SCENARIO(nothing), SCENARIO(threads), SCENARIO(functions), SCENARIO(short_threads),
+          SCENARIO(churn), SCENARIO(late_start), SCENARIO(restarts), SCENARIO(forks),
+          SCENARIO(no_timers), SCENARIO(awkward_places), SCENARIO(bare_code), SCENARIO(points))
