@@ -2,6 +2,14 @@ cmake_minimum_required(VERSION 3.22)
 project(smolder VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Always-on heap, CPU and wait profiler for native Linux programs")
 
+# CMake gives our version to a parent project that has none.
+if(NOT PROJECT_IS_TOP_LEVEL AND "${${CMAKE_PROJECT_NAME}_VERSION}" STREQUAL "")
+  foreach(part "" _MAJOR _MINOR _PATCH _TWEAK)
+    unset(CMAKE_PROJECT_VERSION${part})
+    unset(CMAKE_PROJECT_VERSION${part} CACHE)
+  endforeach()
+endif()
+
 option(SMOLDER_TESTS "Build the tests" OFF)
 option(SMOLDER_WERROR "Treat compiler warnings as errors" OFF)
 set(SMOLDER_SANITIZE "" CACHE STRING "Build only the unit tests, with these sanitizers")
@@ -39,7 +47,9 @@ add_subdirectory(pprof)
 add_subdirectory(upload)
 add_subdirectory(instrument)
 add_subdirectory(agent)
-add_subdirectory(examples)
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(examples)
+endif()
 
 if(SMOLDER_TESTS)
   enable_language(CXX)
@@ -59,10 +69,15 @@ if(PROJECT_IS_TOP_LEVEL)
 in Grafana Pyroscope or in a local page. It needs no root and no rebuild.")
   set(CPACK_STRIP_FILES ON)
   set(CPACK_VERBATIM_VARIABLES ON)
+  # Whatever the builder's umask.
+  set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+      GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+  configure_file(instrument/install/debian/shlibs.in debian/shlibs @ONLY)
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/shlibs
+                                         ${PROJECT_SOURCE_DIR}/instrument/install/debian/triggers)
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS libunwind8) # loaded at run time
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, libmicrohttpd12") # for --metrics
   include(CPack)
