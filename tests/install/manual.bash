@@ -40,14 +40,16 @@ test_man_page_has_every_command_flag_and_setting() {
     done
 }
 
-test_man_page_has_every_function() {
+test_man_page_has_every_function_and_macro() {
     need groff
     local page names name
     page=$(render 3)
-    names=$(grep -Eo '^SMOLDER_API [^(]*' "$prefix/include/smolder.h" | grep -Eo '\w+$')
+    # A name that ends in an underscore is private.
+    names=$(grep -rEoh '^(SMOLDER_API [^(]*|#define \w*[A-Z])\(' "$prefix/include" |
+        grep -Eo '\w+\($')
     for name in $names; do
-        [[ $page == *"$name("* ]] ||
-            fail "smolder(3) lacks $name; add it to agent/command/manual/smolder.3.in"
+        [[ $page == *"$name"* ]] ||
+            fail "smolder(3) lacks $name); add it to agent/command/manual/smolder.3.in"
     done
 }
 

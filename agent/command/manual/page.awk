@@ -1,6 +1,6 @@
 # Fills in a man page. It follows help.awk, and replaces these lines:
 #   @synopsis, @commands, @settings   from the command
-#   @declare HEADER NAME...           the declarations of functions, structs and enums
+#   @declare HEADER NAME...           the declarations of functions, macros, structs and enums
 
 function swap(text, from, to,    at, done) {
     while ((at = index(text, from))) {
@@ -56,10 +56,14 @@ function print_command(c) {
 function print_declaration(header, wanted,    path, line, ending) {
     path = ENVIRON["SMOLDER_HEADERS"] "/" header
     while ((getline line < path) > 0) {
-        if (!ending && line ~ ("^(struct|enum) " wanted " [{]"))
+        if (!ending && match(line, "^#define " wanted "[(][^)]*[)]")) {
+            line = substr(line, length("#define ") + 1, RLENGTH - length("#define "))
+            ending = "[)]$"
+        } else if (!ending && line ~ ("^(struct|enum) " wanted " [{]")) {
             ending = "^[}];"
-        else if (!ending && line ~ ("^SMOLDER_API .*[ *]" wanted "[(]"))
+        } else if (!ending && line ~ ("^SMOLDER_API .*[ *]" wanted "[(]")) {
             ending = ";$"
+        }
         if (!ending)
             continue
         sub(/^SMOLDER_API |^            /, "", line)
