@@ -153,6 +153,9 @@ static bool bypasses_malloc(new_function *real, int form)
     static const char nothrow = 0;
     if (!real || !next_owns(real))
         return false;
+    /* A sanitizer's operators always do, and it would take our probe's free for a mismatch. */
+    if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path"))
+        return true;
     uint64_t saved = next_probe_begin();
     void *block = real(SIZE, form & ALIGNED ? SIZE : (uintptr_t)&nothrow, (uintptr_t)&nothrow);
     bool hooked = next_probe_end(saved);
@@ -177,10 +180,10 @@ void operators_prepare(void)
     bool have_runtime = dlsym(RTLD_NEXT, "_Znwm");
     EACH_NEW(FIND)
     EACH_DELETE(FIND)
-    dlerror(); /* or the program's next call would report our failed look-up */
     EACH_DELETE(ROUTE_DELETE)
     EACH_NEW(FORWARD_NEW)
     prepared = true;
     EACH_NEW(COUNT_NEW)
+    dlerror(); /* or the program's next call would report our failed look-up */
     errno = saved_errno;
 }
