@@ -13,6 +13,7 @@ struct route {
     uint32_t deltas, snapshots; /* bits, by the file's column */
     uint32_t active;
     bool subtract;
+    struct tally handed_on[PROFILE_MAX_TYPES]; /* by the file's column: what an heir reports */
 };
 
 static bool starts_with(const char *text, const char *prefix)
@@ -201,6 +202,8 @@ static bool add_file(struct report *report, struct side *side, const struct prof
         return true;
     struct process *process = &side->processes[index];
     process->file_count++;
+    if (*input_text(file, "heir_of"))
+        process->heir_of = keep(report, input_text(file, "heir_of"));
     side->files_read++;
     widen(&process->start_ns, &process->end_ns, file);
     widen(&side->start_ns, &side->end_ns, file);
@@ -268,13 +271,71 @@ static void index_snapshots(struct side *side)
     }
 }
 
+static void link_heirs(struct side *side)
+{
+    for (uint32_t i = 0; i < side->process_ids.count; i++) {
+        uint64_t key[] = {(uintptr_t)side->processes[i].heir_of, 0};
+        uint32_t ancestor = intern_find(&side->process_ids, key, sizeof key);
+        if (key[0] && ancestor != INTERN_NONE && ancestor != i && side->processes[i].snapshot_count)
+            side->processes[ancestor].heir = i + 1;
+    }
+}
+
+static struct input *last_input(struct side *side, const struct process *process)
+{
+    size_t last = process->first_snapshot + process->snapshot_count - 1;
+    return &side->inputs.files[side->snapshots[last].input];
+}
+
+static bool note_handed_on(void *context, uint32_t stack, const int64_t *values)
+{
+    struct route *route = context;
+    for (uint32_t rest = route->active; rest; rest &= rest - 1)
+        if (!tally_add(&route->handed_on[__builtin_ctz(rest)], stack, values[__builtin_ctz(rest)]))
+            return false;
+    return true;
+}
+
+static bool add_unless_handed_on(void *context, uint32_t stack, const int64_t *values)
+{
+    struct route *route = context;
+    int64_t kept[PROFILE_MAX_TYPES] = {0};
+    for (uint32_t rest = route->active; rest; rest &= rest - 1) {
+        int i = __builtin_ctz(rest);
+        int64_t handed = tally_get(&route->handed_on[i], stack);
+        handed = handed < values[i] ? handed : values[i];
+        kept[i] = values[i];
+        if (handed > 0) {
+            kept[i] -= handed;
+            route->handed_on[i].values[stack] -= handed;
+        }
+    }
+    return add_values(route, stack, kept);
+}
+
+/* A daemon goes on reporting the blocks that were live when its parent ended. They count once. */
+static bool add_beside_heir(struct report *report, struct side *side, const struct profile *file,
+                            const struct process *heir, struct route *route)
+{
+    struct error unread; /* told when the heir's own turn comes */
+    struct profile *later = inputs_load(&side->inputs, last_input(side, heir), &unread);
+    bool ok = (!later || later->type_count != file->type_count ||
+               stacks_visit(&report->stacks, later, &side->selection, route->active, note_handed_on,
+                            route)) &&
+              stacks_visit(&report->stacks, file, &side->selection, route->active,
+                           add_unless_handed_on, route);
+    for (size_t i = 0; i < PROFILE_MAX_TYPES; i++)
+        tally_clear(&route->handed_on[i]);
+    profile_destroy(later);
+    return ok;
+}
+
 static bool add_last_snapshot(struct report *report, struct side *side,
                               const struct process *process, struct error *error)
 {
     if (process->snapshot_count == 0)
         return true;
-    size_t last = process->first_snapshot + process->snapshot_count - 1;
-    struct input *input = &side->inputs.files[side->snapshots[last].input];
+    struct input *input = last_input(side, process);
     struct profile *file = inputs_load(&side->inputs, input, error);
     if (!file && input->in_folder) {
         skip_file(side, error);
@@ -284,8 +345,10 @@ static bool add_last_snapshot(struct report *report, struct side *side,
     bool ok = file && plan_route(report, side, file, input->path, &route, error);
     if (ok) {
         route.active = route.snapshots;
-        ok = stacks_visit(&report->stacks, file, &side->selection, route.active, add_values,
-                          &route) ||
+        ok = (process->heir
+                  ? add_beside_heir(report, side, file, &side->processes[process->heir - 1], &route)
+                  : stacks_visit(&report->stacks, file, &side->selection, route.active, add_values,
+                                 &route)) ||
              out_of_memory(error);
     }
     profile_destroy(file);
@@ -323,6 +386,7 @@ static bool read_side(struct report *report, struct side *side, const struct rep
         log_warn("%zu more files were skipped", side->files_refused - MAX_WARNINGS);
 
     index_snapshots(side);
+    link_heirs(side);
     progress = progress_start("reading last snapshots", side->process_ids.count);
     for (uint32_t i = 0; ok && i < side->process_ids.count; i++) {
         ok = add_last_snapshot(report, side, &side->processes[i], error);

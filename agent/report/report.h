@@ -21,6 +21,8 @@ struct column {
 /* A file from another profiler is a process of its own, with an empty `id` and `run`. */
 struct process {
     const char *id, *run, *service;
+    const char *heir_of; /* the id of the process whose blocks it took over, or NULL */
+    uint32_t heir;       /* one more than the index of a process that took over its blocks, or 0 */
     int64_t pid;
     int64_t start_ns, end_ns;
     size_t file_count;

@@ -12,16 +12,20 @@
 
 #define UPKEEP_EVERY_NS (250 * NS_PER_MS)
 #define HEARTBEAT_STALE_NS NS_PER_SECOND
+#define ABSTRACT_STALE_NS (10 * NS_PER_SECOND)
 #define ADOPTION_WINDOW_NS (5 * NS_PER_SECOND)
 #define FORK_WAIT_NS (20 * NS_PER_MS)
 
 /* Under the lock. A child inherits these, and sets them afresh with its first segment. */
 static uint32_t last_generation;
 static uint64_t socket_identity; /* of the agent that has the segment */
+static int64_t delivered_ns;
+static uint32_t passes_at_delivery;
 static _Atomic int undelivered_because;
 static _Atomic uint32_t modules_sent;
 static pid_t heap_owner; /* the process that reports the blocks that a child inherits */
 static pid_t inherited_from, forked_by;
+static uint64_t inherited_from_id;
 static _Atomic pid_t forking_pid;
 static int64_t attached_ns;
 
@@ -121,6 +125,7 @@ static bool switch_segment(int file)
     local.modules_published = publish_modules(segment);
     if (old) {
         segment->control.passes = old->control.passes;
+        segment->control.heir_of = old->control.heir_of;
         segment->control.heap_samples = old->control.heap_samples;
         segment->control.dump.asked = old->control.dump.asked - old->control.dump.done;
         sites_publish(segment);
@@ -146,14 +151,17 @@ static int deliver(void)
         return -socket;
     int file = courier_create_memory(sizeof(struct segment));
     int result = file < 0 ? file : switch_segment(file) ? 0 : -ENOMEM;
-    if (result == 0)
+    if (result == 0) {
+        passes_at_delivery = local.segment->control.passes;
         result = courier_send(socket, MESSAGE_SEGMENT, identity_get()->key, 0, &file, 1);
-    else
+    } else {
         system_call(SYS_close, socket);
+    }
     if (file >= 0)
         system_call(SYS_close, file);
     if (result == 0) {
         socket_identity = identity;
+        delivered_ns = system_now();
         modules_sent = 1;
     }
     return -result;
@@ -166,6 +174,7 @@ static void begin_process(int64_t now_ns)
         last_generation++;
     }
     local.generation = last_generation;
+    inherited_from_id = identity_get()->process_id;
     identity_begin_process();
     inherited_from = heap_owner;
     heap_owner = local.pid;
@@ -183,6 +192,7 @@ static void consider_adoption(int64_t now_ns)
     bool orphaned = forked_by && system_call(SYS_getppid) != forked_by;
     if (orphaned && system_call(SYS_kill, inherited_from, 0) == -ESRCH) {
         heap_adopt();
+        local.segment->control.heir_of = inherited_from_id;
         inherited_from = 0;
     } else if (now_ns - attached_ns > ADOPTION_WINDOW_NS) {
         inherited_from = 0;
@@ -192,8 +202,16 @@ static void consider_adoption(int64_t now_ns)
 /* A silent agent with the same socket is only stopped or busy, and will read on. */
 static bool agent_was_replaced(int64_t now_ns)
 {
-    if (now_ns - local.segment->control.heartbeat_ns < HEARTBEAT_STALE_NS)
+    const struct segment_control *control = &local.segment->control;
+    int64_t heartbeat_ns = control->heartbeat_ns;
+    if (now_ns - heartbeat_ns < HEARTBEAT_STALE_NS)
         return false;
+    /* An abstract socket has no file to compare, so a farewell or a long silence must do. A
+     * launcher never comes back. */
+    if (process.settings.sidecar[0] == '@')
+        return !process.settings.launch_token[0] &&
+               ((!heartbeat_ns && control->passes != passes_at_delivery) ||
+                now_ns - (heartbeat_ns ? heartbeat_ns : delivered_ns) > ABSTRACT_STALE_NS);
     uint64_t identity = courier_socket_identity();
     return identity && identity != socket_identity;
 }

@@ -112,7 +112,10 @@ struct segment_control {
     _Atomic uint32_t modules_wanted; /* raised when it cannot open a module by its path */
     uint32_t reserved_a;
     _Atomic uint64_t profiles_written, profiles_sent, profiles_lost, profiles_queued;
-    uint64_t reserved[89];
+
+    /* The program's: the process_id of an ended ancestor whose blocks it has taken over, or 0. */
+    _Atomic uint64_t heir_of;
+    uint64_t reserved[88];
 };
 
 /* Blocks are counted as young for the period of their birth and the four after it. Each slot has
