@@ -173,9 +173,11 @@ static struct run_news await_command(struct launch *launch)
     }
 }
 
-static void await_agent(struct launch *launch, bool outlived)
+static void await_agent(struct launch *launch, struct run_news end)
 {
-    send(launch->agent, &outlived, sizeof outlived, MSG_NOSIGNAL);
+    /* When process 1 ends, the kernel kills all the others, so the agent must finish now. */
+    struct run_news told = {end.status, end.outlived && getpid() != 1};
+    send(launch->agent, &told, sizeof told, MSG_NOSIGNAL);
     int64_t deaf_until_ns = clock_monotonic() + DEAF_AFTER_END_NS;
     struct pollfd set[] = {{launch->signals, POLLIN, 0}, {launch->agent, POLLIN, 0}};
     while (!set[1].revents) {
@@ -185,7 +187,7 @@ static void await_agent(struct launch *launch, bool outlived)
                 clock_monotonic() >= deaf_until_ns)
                 return;
     }
-    if (outlived)
+    if (end.outlived)
         return;
     /* Where process 1 reaps nothing, they would stay as zombies. */
     waitpid(launch->reaper_pid, NULL, 0);
@@ -230,7 +232,6 @@ int command_run(int argc, char **argv)
         return EXIT_CANNOT_LAUNCH;
     }
     struct run_news end = await_command(&launch);
-    /* When process 1 ends, the kernel kills all the others, the agent included. */
-    await_agent(&launch, end.outlived && getpid() != 1);
+    await_agent(&launch, end);
     return exit_like(end.status);
 }

@@ -29,7 +29,7 @@ struct run_signal {
     union sigval value;
 };
 
-/* Reaper to launcher. */
+/* Reaper to launcher, and at the end launcher to agent. */
 struct run_news {
     int status;    /* as from waitpid */
     bool outlived; /* the command has ended, and descendants have not */
@@ -62,6 +62,6 @@ struct run_agent {
     struct run_library library;
 };
 
-/* A byte from the `launcher` socket says that the command has ended; the socket closes when the
+/* News on the `launcher` socket says that the command has ended; the socket closes when the
  * launcher may return. All signals are blocked. */
 _Noreturn void run_agent(const struct run_agent *plan, int launcher, int lifeline);

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/command/run.h"
@@ -67,24 +68,37 @@ static void serve_descendants(struct vigil *vigil)
         serve(vigil);
 }
 
+/* Whoever waits for the launcher may kill all that is left as soon as it returns. */
+static void deliver_so_far(struct vigil *vigil)
+{
+    agent_flush(vigil->agent);
+    int64_t deadline_ns = clock_monotonic() + vigil->plan->settings->exit_timeout_ns;
+    while (agent_get_stats(vigil->agent).uploads.queued && clock_monotonic() < deadline_ns) {
+        agent_wait(vigil->agent, clock_monotonic() + 5 * NS_PER_MS, NULL, 0);
+        agent_step(vigil->agent);
+    }
+}
+
 static void serve_run(struct vigil *vigil)
 {
-    const struct settings *settings = vigil->plan->settings;
-    int launcher = vigil->watched[LAUNCHER].fd;
     while (!vigil->watched[LAUNCHER].revents)
         serve(vigil);
-    bool outlived = true;
-    bool awaited = recv(launcher, &outlived, sizeof outlived, 0) > 0;
-    if (outlived && awaited) {
-        agent_flush(vigil->agent);
+    struct run_news end = {.outlived = true}; /* for all we know, if the launcher was killed */
+    bool awaited = recv(vigil->watched[LAUNCHER].fd, &end, sizeof end, 0) > 0;
+    if (end.outlived && awaited) {
+        deliver_so_far(vigil);
         summarize(vigil->plan);
         log_info("descendants of the command are still running; process %d profiles them",
                  getpid());
     }
-    if (outlived)
+    if (end.outlived)
         serve_descendants(vigil);
-    agent_finish(vigil->agent, clock_monotonic() + settings->exit_timeout_ns, NULL);
-    if (!outlived)
+    struct agent_stats stats;
+    agent_finish(vigil->agent, clock_monotonic() + vigil->plan->settings->exit_timeout_ns, &stats);
+    bool never_ran =
+        !stats.clients_accepted && WIFEXITED(end.status) &&
+        (WEXITSTATUS(end.status) == RUN_CANNOT_EXECUTE || WEXITSTATUS(end.status) == RUN_NOT_FOUND);
+    if (!end.outlived && !never_ran)
         summarize(vigil->plan);
 }
 

@@ -48,6 +48,14 @@ static bool group_got_it(const struct run_signal *signal)
             signal->number == SIGTSTP || signal->number == SIGTTIN || signal->number == SIGTTOU);
 }
 
+static bool is_still_stopped(const struct reaper *reaper)
+{
+    siginfo_t change = {0};
+    return reaper->stopped &&
+           waitid(P_PID, (id_t)reaper->command, &change, WCONTINUED | WNOHANG | WNOWAIT) == 0 &&
+           !change.si_pid;
+}
+
 static void forward(const struct reaper *reaper, const struct run_signal *signal)
 {
     pid_t group = getpgid(reaper->command);
@@ -58,6 +66,8 @@ static void forward(const struct reaper *reaper, const struct run_signal *signal
             kill(reaper->command, signal->number);
     } else if (group != getpgrp()) {
         kill(group == reaper->command ? -group : reaper->command, signal->number);
+    } else if (signal->number == SIGCONT && is_still_stopped(reaper)) {
+        kill(reaper->command, SIGCONT); /* our copy was an old one */
     }
 }
 

@@ -63,6 +63,11 @@ start_api_server() {
     await "the API server" "${kubectl[@]}" get namespace default
 }
 
+violates_pod_security() {
+    local output
+    ! output=$("$@" 2>&1) && grep 'violate PodSecurity' <<<"$output"
+}
+
 validate_kubernetes() {
     if ! have kube-apiserver kubectl etcd; then
         skipped+=("Kubernetes (needs kube-apiserver, kubectl and etcd, or micromamba)")
@@ -75,8 +80,7 @@ validate_kubernetes() {
     local check=("${kubectl[@]}" create --dry-run=server --validate=strict --warnings-as-errors -f)
     sed 's/allowPrivilegeEscalation: false/allowPrivilegeEscalation: true/' \
         "$root/docker/kubernetes.yaml" >"$work/unsafe.yaml"
-    refuses_unsafe() { grep 'violate PodSecurity' <<<"$("${check[@]}" "$work/unsafe.yaml" 2>&1)"; }
-    await "an unsafe variant to be refused" refuses_unsafe
+    await "an unsafe variant to be refused" violates_pod_security "${check[@]}" "$work/unsafe.yaml"
     quietly "${check[@]}" "$root/docker/kubernetes.yaml"
     stop_started
 }

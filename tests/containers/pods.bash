@@ -51,7 +51,7 @@ start_pod() {
 
 start_sidecar() {
     quietly podman start sidecar
-    start_server_beside sidecar
+    start_server_beside "$(podman pod inspect --format '{{.InfraContainerID}}' pod)"
     await "the sidecar's health check" sidecar_page healthz
 }
 
@@ -122,9 +122,9 @@ test_launcher_as_process_one() {
 
 test_kubernetes_manifest() {
     say "the Kubernetes manifest, under podman"
-    # Old podmans do not expand variables in a value.
+    # Old podmans do not expand variables in a value, and would publish a container's port.
     # shellcheck disable=SC2016
-    sed -e 's|http://pyroscope.monitoring:4040|http://127.0.0.1:4040|' \
+    sed -e 's|http://pyroscope.monitoring:4040|http://127.0.0.1:4040|' -e '/ports:/,+1d' \
         -e 's|\(image: \)\(.*\)|\1localhost/\2|' -e 's|$(POD)|one|; s|$(NAMESPACE)|shop|' \
         "$root/docker/kubernetes.yaml" >"$work/kubernetes.yaml"
     quietly podman kube play --network=none "$work/kubernetes.yaml"

@@ -1,0 +1,15 @@
+smolder_fuzzer(segment_fuzzer SOURCES segment_fuzzer.c LIBS smolder_agent_core RUNS 3000)
+if(SMOLDER_SANITIZE)
+  return()
+endif()
+
+add_executable(sidecar_service service.c)
+target_compile_options(sidecar_service PRIVATE -g -O0 -fno-builtin)
+
+add_library(test_sidecar STATIC rig.c)
+target_link_libraries(test_sidecar PUBLIC test_profiles test_standin)
+add_dependencies(test_sidecar smolder_command sidecar_service)
+
+foreach(subject command forks lifetime protocol)
+  smolder_process_test(sidecar_${subject}_test SOURCES ${subject}_test.c LIBS test_sidecar)
+endforeach()
