@@ -29,8 +29,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# The command, the library and the agent find each other by relative paths, in each configuration.
+set(output_root ${PROJECT_BINARY_DIR})
+get_property(several_configurations GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(several_configurations)
+  string(APPEND output_root /$<CONFIG>)
+endif()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${output_root}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${output_root}/lib)
 
 add_compile_definitions(_GNU_SOURCE SMOLDER_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wundef -ffunction-sections -fdata-sections
