@@ -68,8 +68,8 @@ function read_command(c,    lines, count, i, line, heading, first, o) {
                 meaning[c, o] = trim(meaning[c, o] " " trim(line))
         }
     }
-    if (usage[c] == "" || !option_count[c])
-        fail("\"smolder " name[c] " --help\" has no usage line, or no option")
+    if (usage[c] == "")
+        fail("\"smolder " name[c] " --help\" has no usage line")
 }
 
 function read_commands(    lines, count, i, words, c) {
