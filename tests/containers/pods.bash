@@ -122,11 +122,11 @@ test_launcher_as_process_one() {
 
 test_kubernetes_manifest() {
     say "the Kubernetes manifest, under podman"
-    # Old podmans do not expand variables in a value, and would publish a container's port.
+    # Old podmans know no namespace, expand no variables, and would publish a container's port.
     # shellcheck disable=SC2016
     sed -e 's|http://pyroscope.monitoring:4040|http://127.0.0.1:4040|' -e '/ports:/,+1d' \
         -e 's|\(image: \)\(.*\)|\1localhost/\2|' -e 's|$(POD)|one|; s|$(NAMESPACE)|shop|' \
-        "$root/docker/kubernetes.yaml" >"$work/kubernetes.yaml"
+        -e 's|valueFrom:.*|value: unused|' "$root/docker/kubernetes.yaml" >"$work/kubernetes.yaml"
     quietly podman kube play --network=none "$work/kubernetes.yaml"
     start_server_beside "$(podman ps --quiet --filter 'name=-smolder$')"
     await_heap_push 'namespace=shop,pod=one,.*service_name=leaky-service'

@@ -86,8 +86,10 @@ static void fill(struct segment *segment)
         struct segment_site *site = &segment->sites[i];
         site->depth = i + 1;
         site->labels = site->span = i % 2;
-        site->allocated_bytes = site->live.bytes = 4096;
-        site->allocated_blocks = site->live.blocks = SEGMENT_COUNT_SCALE;
+        site->allocated_bytes = 4096;
+        site->live.bytes = 4096;
+        site->allocated_blocks = SEGMENT_COUNT_SCALE;
+        site->live.blocks = SEGMENT_COUNT_SCALE;
         struct segment_event event = {i % 2, i, i, 1 + i / 2, 100, 4096};
         ring_write(&segment->events, 128, &event, sizeof event / 8, NULL, 0);
     }
