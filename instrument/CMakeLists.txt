@@ -19,7 +19,7 @@ add_library(smolder SHARED
   link/courier.c link/identity.c link/link.c link/records.c
   runtime/agent_library.c runtime/api.c runtime/fork.c runtime/gate.c runtime/keeper.c
   runtime/labels.c runtime/lifecycle.c runtime/own_threads.c runtime/process.c runtime/stack.c
-  runtime/stderr.c runtime/thread.c
+  runtime/environment.c runtime/privileges.c runtime/stderr.c runtime/thread.c
   signals/actions.c signals/dump.c signals/libc.c signals/masks.c signals/stacks.c signals/waits.c
   signals/watch.c
   time/blocking.c time/cpu.c time/create.c time/mutex.c time/points.c time/threads.c time/timing.c

@@ -173,6 +173,13 @@ static bool add_module(struct client *client)
         return false;
     }
     client->modules[client->module_count++] = (struct client_module){file, module};
+    /* The kernel still has our own executable, if it was deleted or replaced. */
+    if (!symbolizer_has_file(file) && client->descriptor < 0 &&
+        strcmp(module->path, client->identity.executable) == 0) {
+        int own = open("/proc/thread-self/exe", O_RDONLY | O_CLOEXEC);
+        if (own >= 0)
+            symbolizer_supply(client->symbolizer, file, own);
+    }
     if (!symbolizer_has_file(file))
         client->segment->control.modules_wanted = 1;
     return true;

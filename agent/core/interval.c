@@ -57,6 +57,10 @@ void interval_begin_first(struct intervals *intervals, struct client *client)
 {
     int64_t length_ns = intervals->outputs->settings->interval_ns;
     int64_t age_ns = clock_unix() - client->identity.process_start_ns;
+    /* An agent inside the program that starts anew has just sent this tick's snapshot. */
+    client->interval.snapshot_sent = client->descriptor < 0 && client->sequence;
+    if (client->interval.snapshot_sent)
+        age_ns = 0;
     /* What gathered before a late agent came goes into a first interval that starts now. */
     begin(intervals, client, clock_monotonic() - (age_ns > 0 && age_ns < length_ns ? age_ns : 0));
     /* Processes that start together should not upload together. */

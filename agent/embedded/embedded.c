@@ -2,12 +2,22 @@
 #include <string.h>
 
 #include "agent/core/agent.h"
+#include "agent/embedded/environment.h"
 #include "instrument/segment/host.h"
 
 __attribute__((visibility("default"))) agent_entry smolder_agent_run;
 
+static void (*hosts_thread_begin)(void);
+
+static void thread_begin(void)
+{
+    hosts_thread_begin();
+    environment_claim_thread();
+}
+
 bool smolder_agent_run(const struct agent_host *host)
 {
+    environment_claim_thread();
     if (strcmp(host->version, SMOLDER_VERSION) != 0) {
         static const char line[] = "smolder: nothing is profiled, because the agent library is "
                                    "from another release than libsmolder.so; restart the program\n";
@@ -18,7 +28,8 @@ bool smolder_agent_run(const struct agent_host *host)
     log_set_level(host->settings->log);
 
     struct error error;
-    struct upload_host upload = {host->thread_begin, host->thread_end, host->gate_enter,
+    hosts_thread_begin = host->thread_begin;
+    struct upload_host upload = {thread_begin, host->thread_end, host->gate_enter,
                                  host->gate_leave};
     struct agent *agent = agent_create(
         host->settings, &(struct agent_options){.open_paths = true, .host = &upload}, &error);

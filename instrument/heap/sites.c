@@ -7,7 +7,8 @@
 enum {
     FOLDED_SITE = 0, /* in no chain, so 0 also ends one */
     CHAINS = 1 << 15,
-    FRAME_GRAIN = 8, /* stacks are stored in multiples of this, and reused by size */
+    FRAME_GRAIN = 8, /* stacks are stored in multiples of this */
+    GRAINS = SEGMENT_MAX_FRAMES / FRAME_GRAIN,
     LONGEST_SEARCH = 64,
     UNUSED = -1,
     HEAP_WORDS = sizeof(struct segment_heap) / 8,
@@ -30,10 +31,13 @@ static struct tables {
     _Atomic uint32_t chains[CHAINS];
     struct site sites[SEGMENT_MAX_SITES];
     uint64_t frames[SEGMENT_MAX_FRAMES];
+    bool grain_is_taken[GRAINS];
 } * tables;
 
 static uint32_t site_count, frame_count, first_unused_site, swept_at_pass;
-static uint32_t first_unused_frames[FRAME_MAX_DEPTH / FRAME_GRAIN + 2];
+/* Where the search for room goes on, and the fewest grains that found none since some were freed.
+ */
+static uint32_t next_grain, refused_grains = GRAINS;
 
 bool sites_prepare(void)
 {
@@ -44,6 +48,7 @@ bool sites_prepare(void)
         return false;
     tables->frames[0] = FRAME_FOLDED;
     tables->sites[FOLDED_SITE].depth = 1;
+    tables->grain_is_taken[0] = true;
     site_count = 1;
     frame_count = FRAME_GRAIN;
     return true;
@@ -101,6 +106,36 @@ static size_t grains(size_t depth)
     return (depth + FRAME_GRAIN - 1) / FRAME_GRAIN;
 }
 
+/* The first of `count` free grains in a row, or 0. Neighbours join up by themselves, so room that
+ * shallow stacks gave back can later take deep ones. */
+static uint32_t find_grains(uint32_t from, uint32_t count)
+{
+    for (uint32_t grain = from, run = 0; grain < GRAINS; grain++) {
+        run = tables->grain_is_taken[grain] ? 0 : run + 1;
+        if (run == count)
+            return grain + 1 - count;
+    }
+    return 0;
+}
+
+/* The first of `depth` frames, or 0. */
+static uint32_t take_frames(size_t depth)
+{
+    uint32_t count = (uint32_t)grains(depth);
+    if (count >= refused_grains)
+        return 0;
+    uint32_t first = find_grains(next_grain, count);
+    if (!first && !(first = find_grains(0, count))) {
+        refused_grains = count;
+        return 0;
+    }
+    memset(&tables->grain_is_taken[first], true, count);
+    next_grain = first + count;
+    if (frame_count < next_grain * FRAME_GRAIN)
+        frame_count = next_grain * FRAME_GRAIN;
+    return first * FRAME_GRAIN;
+}
+
 static void discard(uint32_t index)
 {
     struct site *site = &tables->sites[index];
@@ -109,9 +144,10 @@ static void discard(uint32_t index)
         link = &tables->sites[*link].next;
     if (*link)
         *link = site->next;
-    tables->frames[site->first_frame] = first_unused_frames[grains(site->depth)];
     site->next = first_unused_site;
-    first_unused_frames[grains(site->depth)] = site->first_frame;
+    memset(&tables->grain_is_taken[site->first_frame / FRAME_GRAIN], false, grains(site->depth));
+    next_grain = 0;
+    refused_grains = GRAINS;
     first_unused_site = index;
 }
 
@@ -153,23 +189,16 @@ static uint32_t add(struct segment *segment, const struct site_key *key, uint64_
 {
     if (site_count > SEGMENT_MAX_SITES / 2 || frame_count > SEGMENT_MAX_FRAMES / 2)
         sweep(segment);
-    uint32_t *unused_frames = &first_unused_frames[grains(key->depth)];
-    uint32_t room = (uint32_t)grains(key->depth) * FRAME_GRAIN;
-    if ((!first_unused_site && site_count == SEGMENT_MAX_SITES) ||
-        (!*unused_frames && frame_count + room > SEGMENT_MAX_FRAMES))
+    bool have_site = first_unused_site || site_count < SEGMENT_MAX_SITES;
+    uint32_t first_frame = have_site ? take_frames(key->depth) : 0;
+    if (!first_frame)
         return SITE_NONE;
 
     uint32_t index = first_unused_site ? first_unused_site : site_count++;
     struct site *site = &tables->sites[index];
     first_unused_site = site->next;
     site->references = UNUSED;
-    if (*unused_frames) {
-        site->first_frame = *unused_frames;
-        *unused_frames = (uint32_t)tables->frames[site->first_frame];
-    } else {
-        site->first_frame = frame_count;
-        frame_count += room;
-    }
+    site->first_frame = first_frame;
     atomic_signal_fence(memory_order_seq_cst); /* a fork must not copy a half-taken entry */
     memcpy(&tables->frames[site->first_frame], key->frames, key->depth * 8);
     site->depth = (uint32_t)key->depth;
@@ -360,6 +389,6 @@ uint64_t sites_table_bytes(void)
 {
     if (!tables)
         return 0;
-    return sizeof tables->chains +
+    return sizeof tables->chains + frame_count / FRAME_GRAIN +
            2 * (site_count * sizeof(struct site) + frame_count * UINT64_C(8));
 }

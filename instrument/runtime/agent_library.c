@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,15 +30,43 @@ bool agent_library_find(struct error *error)
     return true;
 }
 
+static int stop_at_once(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    (void)module, (void)size, (void)unused;
+    return 1;
+}
+
+void agent_library_await_loader(void)
+{
+    if (entry)
+        return;
+    dl_iterate_phdr(stop_at_once, NULL);
+    dladdr(path, &(Dl_info){0});
+}
+
+static void *module_defining(const char *name)
+{
+    struct dl_find_object found;
+    return _dl_find_object(dlsym(RTLD_DEFAULT, name), &found) == 0 ? found.dlfo_link_map : NULL;
+}
+
+/* A sanitizer that is linked in statically may export only the functions that it replaces. */
+static bool is_sanitized(void)
+{
+    void *opener = module_defining("dlopen");
+    return module_defining("__sanitizer_set_report_path") ||
+           (opener == module_defining("malloc") &&
+            opener != module_defining("gnu_get_libc_version"));
+}
+
 agent_entry *agent_library_load(struct error *error)
 {
     if (entry)
         return entry;
     /* Deep binding keeps libcurl away from an OpenSSL that the program exports. The sanitizers
      * end the process if they see it. */
-    bool sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path");
     void *library =
-        dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE | (sanitized ? 0 : RTLD_DEEPBIND));
+        dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE | (is_sanitized() ? 0 : RTLD_DEEPBIND));
     entry = library ? dlsym(library, HOST_AGENT_ENTRY) : NULL;
     if (!entry)
         error_set(error, "cannot load the agent (%s)", dlerror());

@@ -11,8 +11,6 @@
 #include "instrument/runtime/keeper.h"
 #include "instrument/time/timing.h"
 
-#define AGENT_LOAD_WAIT_NS (250 * NS_PER_MS)
-
 static pid_t (*next_fork)(void);
 
 static void before(void)
@@ -76,8 +74,8 @@ EXPORT pid_t fork(void)
     if (!next_fork)
         fork_find_next();
     if (process.running && process_agent_is_inside() && !waited && local.born_ns &&
-        system_call(SYS_geteuid) == 0) {
-        keeper_await_agent(system_now() + AGENT_LOAD_WAIT_NS);
+        (keeper_is_loading() || system_call(SYS_geteuid) == 0)) {
+        keeper_await_agent(system_now() + KEEPER_LOAD_WAIT_NS);
         waited = true;
     }
     pid_t child = next_fork();

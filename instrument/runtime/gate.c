@@ -2,10 +2,8 @@
 
 #include "instrument/runtime/thread.h"
 
-#define LONGEST_WAIT_NS (250 * NS_PER_MS)
-
 /* Sequentially consistent: a thread going in and a fork each write one and read the other. */
-static _Atomic uint32_t inside, closers;
+static _Atomic uint32_t inside, closers, waiters;
 /* A wait ran out and the gate has not been empty since: a resolver hangs, say. */
 static _Atomic bool jammed;
 
@@ -28,7 +26,9 @@ void gate_enter(void)
         if (!closed)
             return;
         step_out();
+        waiters++;
         system_wait(&closers, closed, 0);
+        waiters--;
     }
 }
 
@@ -38,10 +38,10 @@ void gate_leave(void)
         step_out();
 }
 
-bool gate_close(void)
+bool gate_close(int64_t patience_ns)
 {
     closers++;
-    int64_t deadline_ns = system_now() + LONGEST_WAIT_NS;
+    int64_t deadline_ns = system_now() + patience_ns;
     for (uint32_t count; (count = inside) != 0;) {
         if (jammed || !system_wait(&inside, count, deadline_ns)) {
             jammed = inside != 0;
@@ -53,12 +53,12 @@ bool gate_close(void)
 
 void gate_open(void)
 {
-    if (--closers == 0)
+    if (--closers == 0 && waiters)
         system_wake(&closers);
 }
 
 void gate_reset(void)
 {
-    inside = closers = 0;
+    inside = closers = waiters = 0;
     jammed = false;
 }

@@ -4,11 +4,15 @@
 
 #include <stdbool.h>
 
+#include "config/clock.h"
+
+#define GATE_PATIENCE_NS (250 * NS_PER_MS)
+
 /* Context: our own threads. Calls may nest, and many threads may be inside. */
 void gate_enter(void);
 void gate_leave(void);
-/* Waits a bounded time for our threads to leave; false if one is still inside. */
-bool gate_close(void);
+/* Waits that long at most for our threads to leave; false if one is still inside. */
+bool gate_close(int64_t patience_ns);
 void gate_open(void);
 /* In a forked child, where nobody is inside. */
 void gate_reset(void);

@@ -18,6 +18,7 @@
 
 #define LOAD_DELAY_NS (100 * NS_PER_MS)
 #define ALONE_CHECK_NS (100 * NS_PER_MS)
+#define LOADER_WAIT_NS NS_PER_SECOND
 #define STOP_MARGIN_NS (100 * NS_PER_MS)
 
 /* A child that is about to exec or to enter a namespace must stay single-threaded, so it gets
@@ -25,7 +26,7 @@
 #define CHILD_AGE_NS (100 * NS_PER_MS)
 #define CHILD_BYTES (4 << 20)
 
-enum stage { ABSENT, WAITING, LOADING, SERVING, AGENT_DONE, KEEPER_DONE };
+enum stage { ABSENT, WAITING, KNOCKING, LOADING, SERVING, AGENT_DONE, KEEPER_DONE };
 
 /* The program's threads wait on `stage`, and ours on `bell`. */
 static _Atomic uint32_t stage, bell;
@@ -55,6 +56,14 @@ static bool await_stage(enum stage wanted, int64_t deadline_ns)
             return stage >= wanted;
     }
     return true;
+}
+
+/* Gives up early if the agent's thread cannot get into the loader. */
+static bool await_agents_stage(enum stage wanted, int64_t deadline_ns)
+{
+    int64_t soon_ns = system_now() + LOADER_WAIT_NS;
+    return await_stage(LOADING, soon_ns < deadline_ns ? soon_ns : deadline_ns) &&
+           await_stage(wanted, deadline_ns);
 }
 
 static void log_through_keeper(const char *line, size_t length)
@@ -92,6 +101,10 @@ static void run_agent(void)
                   strerrordesc_np(failure));
     } else {
         gate_enter();
+        agent_library_await_loader();
+        gate_leave();
+        gate_enter();
+        enter_stage(LOADING);
         entry = agent_library_load(&error);
         gate_leave();
     }
@@ -126,7 +139,7 @@ static struct own_thread agent_thread = {.name = "smolder-agent", .body = run_ag
 
 static bool start_agent(void)
 {
-    enter_stage(LOADING);
+    enter_stage(KNOCKING);
     int failure = own_thread_start(&agent_thread);
     if (failure) {
         log_error("cannot start the agent's thread (%s), so nothing is profiled",
@@ -233,7 +246,6 @@ bool keeper_start(struct error *error)
         return true;
     if (process_agent_is_inside() && loader_is_torn)
         return error_set(error, "this process was forked while the agent was being loaded");
-    stderr_remember();
     if (process_agent_is_inside() && !agent_library_find(error))
         return false;
     watch_main_thread();
@@ -264,7 +276,17 @@ void keeper_await_agent(int64_t deadline_ns)
     if (stage == ABSENT || stage >= SERVING || !process_agent_is_inside())
         return;
     keeper_wake();
-    await_stage(SERVING, deadline_ns);
+    await_agents_stage(SERVING, deadline_ns);
+}
+
+bool keeper_is_loading(void)
+{
+    return stage == KNOCKING || stage == LOADING;
+}
+
+bool keeper_has_agent(void)
+{
+    return stage > WAITING;
 }
 
 enum smolder_status keeper_stop(bool deliver)
@@ -284,7 +306,7 @@ enum smolder_status keeper_stop(bool deliver)
     stop_deadline_ns =
         deadline_ns - (patience_ns > 4 * STOP_MARGIN_NS ? STOP_MARGIN_NS : patience_ns / 4);
     ring_bell();
-    if (!await_stage(KEEPER_DONE, deadline_ns))
+    if (!await_agents_stage(KEEPER_DONE, deadline_ns))
         return SMOLDER_ERROR_TIMEOUT;
     bool failed = deliver && !delivered;
     keeper_lingers();
@@ -315,7 +337,9 @@ static _Thread_local bool fork_tore_loader;
 
 void keeper_before_fork(void)
 {
-    fork_tore_loader = !gate_close() && stage == LOADING;
+    /* A child cannot use a loader that was copied in the middle of a dlopen. */
+    bool closed = gate_close(keeper_is_loading() ? KEEPER_LOAD_WAIT_NS : GATE_PATIENCE_NS);
+    fork_tore_loader = !closed && stage == LOADING;
 }
 
 void keeper_after_fork(bool in_child)

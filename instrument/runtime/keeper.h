@@ -7,6 +7,9 @@
 #include "instrument/include/smolder.h"
 #include "instrument/runtime/process.h"
 
+/* For the agent's libraries to load, on a machine under load. */
+#define KEEPER_LOAD_WAIT_NS (2 * NS_PER_SECOND)
+
 /* Context: start-up. With the agent outside, this only arranges to notice the end of main. */
 bool keeper_start(struct error *error);
 /* Has the agent look at the segment now. Async-signal-safe. */
@@ -17,6 +20,9 @@ void keeper_summon(void);
 void keeper_start_awaited(void);
 /* Has the agent loaded and initialised, and waits for that until the deadline. */
 void keeper_await_agent(int64_t deadline_ns);
+/* Whether the agent is being loaded, and whether it has been asked to in this run. */
+bool keeper_is_loading(void);
+bool keeper_has_agent(void);
 /* Has the last interval delivered if `deliver`, and ends our threads. Bounded. */
 enum smolder_status keeper_stop(bool deliver);
 /* Whether threads of an earlier run, which overran keeper_stop, are still there. */

@@ -13,10 +13,15 @@
 #include "instrument/heap/sampler.h"
 #include "instrument/heap/sites.h"
 #include "instrument/link/link.h"
+#include "instrument/runtime/environment.h"
 #include "instrument/runtime/fork.h"
 #include "instrument/runtime/gate.h"
 #include "instrument/runtime/keeper.h"
 #include "instrument/runtime/labels.h"
+#include "instrument/runtime/own_threads.h"
+#include "instrument/runtime/privileges.h"
+#include "instrument/runtime/stderr.h"
+#include "instrument/runtime/thread.h"
 #include "instrument/signals/dump.h"
 #include "instrument/time/timing.h"
 
@@ -138,6 +143,30 @@ enum smolder_status lifecycle_stop(void)
     return status != SMOLDER_OK ? status : keeper_status;
 }
 
+bool lifecycle_pause(void)
+{
+    if (!process.running || this_thread.excluded || !local.born_ns || !process_is_own() ||
+        !enter_by(system_now() + process.settings.exit_timeout_ns))
+        return false;
+    int saved_errno = errno;
+    timing_pause();
+    keeper_stop(keeper_has_agent());
+    errno = saved_errno;
+    return true;
+}
+
+void lifecycle_resume(void)
+{
+    int saved_errno = errno;
+    struct error error = {.message = "the agent was too busy to make way"};
+    if (process.running && (keeper_lingers() || !keeper_start(&error)))
+        log_warn("no more profiles after this change of namespace or user: %s", error.message);
+    else if (process.running)
+        timing_resume();
+    lifecycle_leave();
+    errno = saved_errno;
+}
+
 const struct segment_control *lifecycle_last_control(void)
 {
     return &last_control;
@@ -169,7 +198,7 @@ static void finish_at_exit(void)
         timing_stop();
         process.features = 0;
         if (keeper_stop(has_something_to_report()) == SMOLDER_ERROR_TIMEOUT) {
-            gate_close(); /* parks our threads before the libraries are torn down */
+            gate_close(GATE_PATIENCE_NS); /* parks our threads before the libraries are torn down */
             log_warn("the last profiles were not delivered in time; SMOLDER_EXIT_TIMEOUT sets "
                      "how long exit waits");
         }
@@ -218,7 +247,9 @@ static enum smolder_status begin(struct error *error)
 {
     const struct settings *settings = &process.settings;
     uint32_t features = features_of(settings);
+    stderr_remember();
     system_prepare();
+    own_threads_prepare();
     process_prepare();
     next_prepare();
     local.pid = getpid();
@@ -278,7 +309,9 @@ static void load(void)
         return;
     loaded = true;
     operators_prepare();
+    environment_find_next();
     fork_find_next();
+    privileges_find_next();
     timing_find_next();
     verdict = settings_load_in_program(&process.settings, getauxval(AT_SECURE) ? NULL : environ,
                                        &load_problem);

@@ -9,6 +9,11 @@
 void lifecycle_enter(void);
 void lifecycle_leave(void);
 
+/* Ends our threads, while sampling goes on. lifecycle_resume must follow a true, and starts them
+ * again. Both keep errno. */
+bool lifecycle_pause(void);
+void lifecycle_resume(void);
+
 /* Context: the agent's thread, once its libraries are initialised. */
 void lifecycle_agent_is_ready(void);
 

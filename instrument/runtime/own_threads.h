@@ -11,6 +11,8 @@ struct own_thread {
     void (*body)(void);
 };
 
+/* Context: start-up. */
+void own_threads_prepare(void);
 /* 0, or an errno value. `thread` must outlive it. Context: where pthread_create is safe. */
 int own_thread_start(struct own_thread *thread);
 /* The first and last acts of a thread of ours that was started some other way. */
@@ -21,4 +23,10 @@ void own_thread_end(void);
 int own_thread_leave_descriptors(void);
 /* Whether every thread of the program's has ended. Context: a thread of ours. */
 bool own_threads_are_alone(void);
+/* False if this process has never had one. */
+bool own_threads_exist(void);
+/* Whether their capabilities are other than the caller's. */
+bool own_threads_differ_in_privilege(void);
+/* Waits briefly until the kernel has let go of threads that were joined. */
+void own_threads_await_release(void);
 void own_threads_after_fork(void);

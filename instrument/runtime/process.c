@@ -28,6 +28,8 @@ void process_after_fork(void)
 bool process_is_own(void)
 {
     pid_t pid = (pid_t)system_call(SYS_getpid);
+    if (pid < 0) /* a sandbox */
+        return local.pid != 0;
     if (!local.pid)
         local.pid = pid;
     return local.pid == pid;

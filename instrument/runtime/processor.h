@@ -49,10 +49,15 @@ static inline void processor_float_leave(uint32_t saved)
  * That function must be built without a frame pointer of its own. */
 #define processor_save_frame_pointer() __asm__ volatile("" : : : "rbp")
 
-/* Whether a signal arrived just as rt_sigprocmask returned from unblocking or setting the mask. */
+/* A spare fifth argument of rt_sigprocmask, where it undoes a block of smolder's own. */
+enum { PROCESSOR_OWN_MASK = 0x736d6f6c };
+
+/* Whether a signal arrived just as the program's rt_sigprocmask returned from unblocking or
+ * setting the mask. */
 static inline bool processor_just_set_mask(const ucontext_t *context)
 {
     const greg_t *registers = context->uc_mcontext.gregs;
     return registers[REG_RCX] == registers[REG_RIP] && registers[REG_RAX] == 0 &&
-           registers[REG_R10] == 8 && (registers[REG_RDI] == 1 || registers[REG_RDI] == 2);
+           registers[REG_R8] != PROCESSOR_OWN_MASK && registers[REG_R10] == 8 &&
+           (registers[REG_RDI] == 1 || registers[REG_RDI] == 2);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "config/log.h"
 #include "instrument/runtime/lock.h"
 
 enum { QUEUE_SIZE = 16 << 10 };
@@ -15,11 +16,6 @@ static size_t queued;
 static struct stat original;
 static bool had_original;
 
-void stderr_remember(void)
-{
-    had_original = fstat(STDERR_FILENO, &original) == 0;
-}
-
 /* A program that closed descriptor 2 may have got the number back for its data. A terminal or a
  * file opened for appending is taken to be its log. */
 static bool is_safe_to_write(void)
@@ -29,6 +25,18 @@ static bool is_safe_to_write(void)
         return false;
     return (now.st_dev == original.st_dev && now.st_ino == original.st_ino) ||
            isatty(STDERR_FILENO) || (fcntl(STDERR_FILENO, F_GETFL) & O_APPEND);
+}
+
+static void write_if_safe(const char *lines, size_t length)
+{
+    if (is_safe_to_write())
+        log_write(lines, length);
+}
+
+void stderr_remember(void)
+{
+    had_original = fstat(STDERR_FILENO, &original) == 0;
+    log_set_sink(write_if_safe);
 }
 
 void stderr_queue(const char *line, size_t length)
@@ -49,14 +57,8 @@ void stderr_drain(void)
     memcpy(lines, queue, length);
     queued = 0;
     lock_release(&lock);
-    if (!length || !is_safe_to_write())
-        return;
-    for (size_t done = 0; done < length;) {
-        ssize_t written = write(STDERR_FILENO, lines + done, length - done);
-        if (written <= 0)
-            return;
-        done += (size_t)written;
-    }
+    if (length)
+        write_if_safe(lines, length);
 }
 
 void stderr_after_fork(void)

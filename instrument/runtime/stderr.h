@@ -3,7 +3,8 @@
 
 #include <stddef.h>
 
-/* Notes which file standard error is. Context: start-up. */
+/* Notes which file standard error is, and keeps our lines out of any other that is no log.
+ * Context: start-up. */
 void stderr_remember(void);
 /* Queues a line; when the queue is full it is dropped. Context: any thread of ours. */
 void stderr_queue(const char *line, size_t length);

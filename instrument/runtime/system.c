@@ -65,7 +65,7 @@ uint64_t system_block_signals(void)
 
 void system_restore_signals(uint64_t mask)
 {
-    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask, PROCESSOR_OWN_MASK);
 }
 
 bool system_wait(_Atomic uint32_t *word, uint32_t value, int64_t deadline_ns)

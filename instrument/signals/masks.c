@@ -103,7 +103,7 @@ void masks_after_fork(bool in_child)
     uint64_t bit = signal_bit(self.blocked_for_fork);
     self.blocked_for_fork = 0;
     if (bit)
-        system_call(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, NULL, sizeof bit);
+        system_call(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, NULL, sizeof bit, PROCESSOR_OWN_MASK);
     if (!in_child)
         return;
     uint64_t believed = masks_kept_open();

@@ -235,6 +235,17 @@ void timing_stop(void)
     settle_all(true);
 }
 
+void timing_pause(void)
+{
+    wall_stop();
+}
+
+void timing_resume(void)
+{
+    if (process_has(SEGMENT_HAS_WALL) && !uses_points())
+        wall_start();
+}
+
 void timing_before_fork(void)
 {
     masks_before_fork();

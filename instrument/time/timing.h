@@ -12,6 +12,9 @@ bool timing_prepare(uint32_t features);
 /* Context of these three: between lifecycle_enter and lifecycle_leave, with the features set. */
 void timing_start(void);
 void timing_stop(void);
+/* Ends and restarts only the thread that samples wall time. */
+void timing_pause(void);
+void timing_resume(void);
 /* Reports all time so far, for a flush or the end of the process. */
 void timing_settle(void);
 
