@@ -15,7 +15,8 @@ if(SMOLDER_SANITIZE)
 endif()
 
 add_library(smolder SHARED
-  heap/heap.c heap/hooks.c heap/next.c heap/operators.c heap/pools.c heap/sampler.c heap/sites.c
+  heap/heap.c heap/hooks.c heap/next.c heap/operators.c heap/peak.c
+  heap/pools.c heap/sampler.c heap/sites.c
   link/courier.c link/identity.c link/link.c link/records.c
   runtime/agent_library.c runtime/api.c runtime/fork.c runtime/gate.c runtime/keeper.c
   runtime/labels.c runtime/lifecycle.c runtime/own_threads.c runtime/process.c runtime/stack.c

@@ -62,6 +62,7 @@ void heap_read(struct builder *builder, bool take_allocations)
     struct client *client = builder->client;
     struct segment *segment = client->segment;
     describe(builder);
+    profile_add_comment(builder->profile, "peak_error=%" PRIu64, segment->control.peak_error_bytes);
     uint32_t count = segment->control.site_count;
     if (count > SEGMENT_MAX_SITES)
         client_fail(client, "its count of sites is out of range");
@@ -78,7 +79,8 @@ void heap_read(struct builder *builder, bool take_allocations)
             any |= values[column];
         if (any < 0 || any >= LARGEST_FIGURE)
             client_fail(client, "a site's figures are corrupt");
-        if (!any || client->fault)
+        /* A thread that stalled across a restart may write to a site that was never filled in. */
+        if (!any || client->fault || !site->depth)
             continue;
 
         uint64_t frames[FRAME_MAX_DEPTH];

@@ -132,6 +132,8 @@ static bool note_subject(struct report *report, const struct profile *file)
         report->default_type = keep(report, profile_string(file, file->default_type));
     if (input_number(file, "old_after") > 0)
         report->old_after_ns = input_number(file, "old_after");
+    if (input_number(file, "peak_error") > report->peak_error)
+        report->peak_error = input_number(file, "peak_error");
     return note_comments(report, file);
 }
 

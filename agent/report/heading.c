@@ -85,6 +85,16 @@ void heading_put_meaning(FILE *out, const struct report *report, const struct co
         fputs(" of each process", out);
 }
 
+void heading_print_doubt(FILE *out, const char *prefix, const struct report *report,
+                         const struct column *column)
+{
+    if (strcmp(column->type, "peak_space") == 0 && report->peak_error > column->total / 10)
+        fprintf(out,
+                "%sthis peak rests on few samples (standard error %s) and errs upwards; a lower "
+                "--sample-bytes helps\n",
+                prefix, style_value(report->peak_error, "bytes", false).text);
+}
+
 void heading_put_lost(FILE *out, const struct report *report)
 {
     for (uint32_t i = 0; i < report->lost_names.count; i++) {
@@ -141,6 +151,7 @@ void heading_print_total(FILE *out, const struct report *report, const struct co
         fprintf(out, ", from %s to %s", style_value(column->base_total, column->unit, false).text,
                 style_value(column->total, column->unit, false).text);
     fputc('\n', out);
+    heading_print_doubt(out, "Note:  ", report, column);
 }
 
 static void put_padded(FILE *out, const char *text, int width)

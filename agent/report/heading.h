@@ -24,3 +24,6 @@ void heading_print_total(FILE *out, const struct report *report, const struct co
                          bool colour);
 /* A table of runs and their processes. */
 void heading_print_processes(FILE *out, const struct side *side, bool colour);
+/* A line of warning, if the column is a peak that sampling noise has much inflated. */
+void heading_print_doubt(FILE *out, const char *prefix, const struct report *report,
+                         const struct column *column);

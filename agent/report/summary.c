@@ -70,6 +70,7 @@ static bool print_type(struct summary *summary, const char *type, const char *ti
         print_site(summary, &rows[i].frame);
     }
     free(rows);
+    heading_print_doubt(out, PREFIX "  ", report, column);
     return true;
 }
 

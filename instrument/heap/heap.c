@@ -44,7 +44,7 @@ bool heap_count_allocation(const struct heap_sample *sample, struct heap_taken *
         return false;
     uint32_t generation = local.generation;
     struct segment *segment = local.segment;
-    if (unlikely(!segment)) {
+    if (unlikely(!segment || sites_generation(site) != generation)) { /* stopped meanwhile */
         sites_release(site);
         return false;
     }

@@ -15,17 +15,17 @@
 typedef void *new_function(size_t size, uintptr_t second, uintptr_t third);
 typedef void delete_function(void *block, uintptr_t second, uintptr_t third);
 
-enum { PLAIN = 0, ALIGNED = 1, NOTHROW = 2 };
+enum { PLAIN = 0, ALIGNED = 1, NOTHROW = 2, ARRAY = 4 };
 
 #define EACH_NEW(DO)                                          \
     DO(_Znwm, PLAIN)                                          \
-    DO(_Znam, PLAIN)                                          \
+    DO(_Znam, ARRAY)                                          \
     DO(_ZnwmRKSt9nothrow_t, NOTHROW)                          \
-    DO(_ZnamRKSt9nothrow_t, NOTHROW)                          \
+    DO(_ZnamRKSt9nothrow_t, ARRAY | NOTHROW)                  \
     DO(_ZnwmSt11align_val_t, ALIGNED)                         \
-    DO(_ZnamSt11align_val_t, ALIGNED)                         \
+    DO(_ZnamSt11align_val_t, ARRAY | ALIGNED)                 \
     DO(_ZnwmSt11align_val_tRKSt9nothrow_t, ALIGNED | NOTHROW) \
-    DO(_ZnamSt11align_val_tRKSt9nothrow_t, ALIGNED | NOTHROW)
+    DO(_ZnamSt11align_val_tRKSt9nothrow_t, ARRAY | ALIGNED | NOTHROW)
 
 #define EACH_DELETE(DO)                     \
     DO(_ZdlPv)                              \
@@ -151,15 +151,16 @@ static bool bypasses_malloc(new_function *real, int form)
 {
     enum { SIZE = 64 };
     static const char nothrow = 0;
-    if (!real || !next_owns(real))
+    /* A sanitizer insists on the delete that matches. */
+    delete_function *release =
+        form & ALIGNED ? (form & ARRAY ? real_ZdaPvSt11align_val_t : real_ZdlPvSt11align_val_t)
+                       : (form & ARRAY ? real_ZdaPv : real_ZdlPv);
+    if (!real || !next_owns(real) || !release)
         return false;
-    /* A sanitizer's operators always do, and it would take our probe's free for a mismatch. */
-    if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path"))
-        return true;
     uint64_t saved = next_probe_begin();
     void *block = real(SIZE, form & ALIGNED ? SIZE : (uintptr_t)&nothrow, (uintptr_t)&nothrow);
     bool hooked = next_probe_end(saved);
-    next.free(block);
+    release(block, SIZE, 0);
     return !hooked;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "instrument/heap/peak.h"
 #include "instrument/link/link.h"
 
 enum {
@@ -81,6 +82,11 @@ static bool retain(struct site *site)
 void sites_release(uint32_t site)
 {
     atomic_fetch_sub(&tables->sites[site].references, 1);
+}
+
+uint32_t sites_generation(uint32_t site)
+{
+    return tables->sites[site].generation;
 }
 
 /* Without the lock, a site's reuse may lead this into another chain; it then just fails. */
@@ -315,13 +321,6 @@ static void count_young(struct segment_heap *heap, const struct live_block *bloc
     } while (!atomic_compare_exchange_weak(slot, &old, mark | bytes));
 }
 
-static void raise_to(_Atomic int64_t *highest, int64_t value)
-{
-    int64_t old = atomic_load_explicit(highest, memory_order_relaxed);
-    while (old < value && !atomic_compare_exchange_weak(highest, &old, value)) {
-    }
-}
-
 static void count(const struct live_block *block, int sign, bool young)
 {
     struct segment_heap *heap = &tables->sites[block->site].live;
@@ -336,15 +335,7 @@ static void count(const struct live_block *block, int sign, bool young)
     heap->blocks += sign * (int64_t)block->blocks;
     heap->bytes += bytes;
     mirror(block->site);
-
-    int64_t total =
-        bytes + atomic_fetch_add_explicit(&local.live_bytes, bytes, memory_order_relaxed);
-    if (total > peak) {
-        raise_to(&local.peak_bytes, total);
-        struct segment *segment = local.segment;
-        if (segment)
-            raise_to(&segment->control.peak_bytes, total);
-    }
+    peak_count(block, sign);
 }
 
 void sites_count_live(const struct live_block *block, int sign)
@@ -382,7 +373,7 @@ void sites_carry_over(struct segment *old)
         to->allocated_bytes += atomic_exchange(&from->allocated_bytes, 0);
         to->allocated_blocks += atomic_exchange(&from->allocated_blocks, 0);
     }
-    raise_to(&segment->control.peak_bytes, local.peak_bytes);
+    peak_publish();
 }
 
 uint64_t sites_table_bytes(void)

@@ -22,6 +22,8 @@ bool sites_prepare(void);
  * SITE_NONE if profiling has stopped. Takes the lock for a new site only. */
 uint32_t sites_acquire(const struct site_key *key);
 void sites_release(uint32_t site);
+/* Of the process or run whose figures the site holds. */
+uint32_t sites_generation(uint32_t site);
 /* Adds (`sign` 1) or takes away (-1) a live block. Lock-free. */
 void sites_count_live(const struct live_block *block, int sign);
 /* The same, for a block that was born earlier. */

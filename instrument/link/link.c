@@ -27,6 +27,7 @@ static pid_t heap_owner; /* the process that reports the blocks that a child inh
 static pid_t inherited_from, forked_by;
 static uint64_t inherited_from_id;
 static _Atomic pid_t forking_pid;
+static _Atomic(struct segment *) forking_segment;
 static int64_t attached_ns;
 
 static _Atomic(const char *) notices[SEGMENT_NOTICES];
@@ -126,6 +127,7 @@ static bool switch_segment(int file)
     if (old) {
         segment->control.passes = old->control.passes;
         segment->control.heir_of = old->control.heir_of;
+        segment->control.peak_error_bytes = old->control.peak_error_bytes;
         segment->control.heap_samples = old->control.heap_samples;
         segment->control.dump.asked = old->control.dump.asked - old->control.dump.done;
         sites_publish(segment);
@@ -281,7 +283,7 @@ bool link_open(uint32_t features)
 {
     identity_begin_run(features);
     heap_owner = forked_by = 0;
-    local.live_bytes = local.peak_bytes = 0;
+    local.live_bytes = local.live_variance = local.peak_bytes = local.peak_floor = 0;
     local.allocated_bytes = local.heap_samples = local.time_samples = local.losses = 0;
     return link_hurry();
 }
@@ -306,12 +308,8 @@ void link_close(void)
     lock_take(&local.lock, true);
     struct segment *segment = atomic_exchange(&local.segment, NULL);
     local.generation = 0;
-    if (segment) {
-        struct segment *spare = local.retired;
+    if (segment)
         retire(segment);
-        if (spare)
-            system_call(SYS_munmap, spare, sizeof *spare);
-    }
     heap_clear();
     for (size_t i = 0; i < SEGMENT_NOTICES; i++)
         notices[i] = NULL;
@@ -329,6 +327,7 @@ void link_before_fork(void)
         system_wait(&local.lock.state, state, system_now() + NS_PER_MS / 10);
     }
     forking_pid = local.pid;
+    forking_segment = local.segment;
 }
 
 void link_after_fork(bool in_child)
@@ -338,6 +337,12 @@ void link_after_fork(bool in_child)
         return;
     }
     forked_by = forking_pid;
+    /* If a signal handler forked, the hook that it interrupted still points into the segment. */
+    struct segment *place = forking_segment;
+    if (place && system_call(SYS_mmap, place, sizeof *place, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
+                             0) == (long)place)
+        system_call(SYS_madvise, place, sizeof *place, MADV_DONTFORK);
     for (size_t i = 0; i < SEGMENT_NOTICES; i++)
         notices[i] = NULL;
 }

@@ -9,6 +9,7 @@
 #include "instrument/heap/sampler.h"
 #include "instrument/link/link.h"
 #include "instrument/runtime/keeper.h"
+#include "instrument/runtime/own_threads.h"
 #include "instrument/time/timing.h"
 
 static pid_t (*next_fork)(void);
@@ -66,15 +67,16 @@ void fork_find_next(void)
     next_fork = dlsym(RTLD_NEXT, "fork");
 }
 
-/* Root's children tend to give up the right to read the agent library, so load it first. A fork
- * handler cannot: libraries register handlers of their own as they load. */
+/* A child may inherit the loader's locks from another thread, and root's children tend to give up
+ * the right to read the agent library, so load it first. A fork handler cannot: libraries register
+ * handlers of their own as they load. */
 EXPORT pid_t fork(void)
 {
     static _Atomic bool waited;
     if (!next_fork)
         fork_find_next();
     if (process.running && process_agent_is_inside() && !waited && local.born_ns &&
-        (keeper_is_loading() || system_call(SYS_geteuid) == 0)) {
+        (keeper_is_loading() || own_threads_have_company() || system_call(SYS_geteuid) == 0)) {
         keeper_await_agent(system_now() + KEEPER_LOAD_WAIT_NS);
         waited = true;
     }

@@ -375,9 +375,24 @@ __attribute__((constructor)) static void start_at_load(void)
     errno = saved_errno;
 }
 
-__attribute__((destructor)) static void finish_at_unload(void)
+static void finish_keeping_errno(void *unused)
 {
+    (void)unused;
     int saved_errno = errno;
     finish_at_exit();
     errno = saved_errno;
+}
+
+/* A handler that is registered now runs after the destructors of all libraries, and so sees what
+ * they free. An upload cannot wait that long: libcurl's own libraries are among them. */
+__attribute__((destructor)) static void finish_at_unload(void)
+{
+    if (!process.running)
+        return;
+    if (process_agent_is_inside() &&
+        process_is_own()) /* the agent's libraries allocate as they end */
+        process.features &= ~(uint32_t)SEGMENT_HAS_MEMORY;
+    if ((process_agent_is_inside() && process.settings.server[0]) ||
+        __cxa_atexit(finish_keeping_errno, NULL, NULL) != 0)
+        finish_keeping_errno(NULL);
 }

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "instrument/heap/sampler.h"
 #include "instrument/runtime/thread.h"
 
 enum { STACK_SIZE = 4 << 20, ROOMY_STACK_SIZE = 64 << 20 };
@@ -81,6 +82,7 @@ int own_thread_start(struct own_thread *thread)
     if (result == 0 && !was_excluded && pthread_getcpuclockid(thread->id, &clock) == 0)
         witness = ~(clock >> 3);
     this_thread.excluded = was_excluded;
+    sampler_look_soon();
     errno = saved_errno;
     return result;
 }
@@ -108,6 +110,11 @@ bool own_threads_are_alone(void)
     char target;
     return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 2 + ours + 1 &&
            readlink("/proc/self/exe", &target, 1) < 0 && errno == ENOENT && before == changes;
+}
+
+bool own_threads_have_company(void)
+{
+    return !libc_count || *libc_count > count + 1;
 }
 
 bool own_threads_exist(void)

@@ -23,6 +23,8 @@ void own_thread_end(void);
 int own_thread_leave_descriptors(void);
 /* Whether every thread of the program's has ended. Context: a thread of ours. */
 bool own_threads_are_alone(void);
+/* Whether the program has several threads of its own, as far as we can tell. */
+bool own_threads_have_company(void);
 /* False if this process has never had one. */
 bool own_threads_exist(void);
 /* Whether their capabilities are other than the caller's. */

@@ -30,7 +30,7 @@ struct process_local {
     _Atomic bool keeper_awaited;    /* a forked child has yet to start its agent */
 
     /* Relaxed: sums that order nothing. */
-    _Atomic int64_t live_bytes, peak_bytes;
+    _Atomic int64_t live_bytes, live_variance, peak_bytes, peak_floor; /* see heap/peak.c */
     _Atomic uint64_t allocated_bytes, heap_samples, time_samples, losses;
 };
 

@@ -115,7 +115,8 @@ struct segment_control {
 
     /* The program's: the process_id of an ended ancestor whose blocks it has taken over, or 0. */
     _Atomic uint64_t heir_of;
-    uint64_t reserved[88];
+    _Atomic uint64_t peak_error_bytes; /* the standard error of peak_bytes */
+    uint64_t reserved[87];
 };
 
 /* Blocks are counted as young for the period of their birth and the four after it. Each slot has
