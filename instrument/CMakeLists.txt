@@ -17,10 +17,11 @@ endif()
 add_library(smolder SHARED
   heap/heap.c heap/hooks.c heap/next.c heap/operators.c heap/peak.c
   heap/pools.c heap/sampler.c heap/sites.c
-  link/courier.c link/identity.c link/link.c link/records.c
+  link/courier.c link/destinations.c link/identity.c link/link.c link/records.c
+  probes/buffers.c probes/clock.c probes/probes.c
   runtime/agent_library.c runtime/api.c runtime/fork.c runtime/gate.c runtime/keeper.c
   runtime/labels.c runtime/lifecycle.c runtime/own_threads.c runtime/process.c runtime/stack.c
-  runtime/environment.c runtime/privileges.c runtime/stderr.c runtime/thread.c
+  runtime/environment.c runtime/privileges.c runtime/stderr.c runtime/thread.c runtime/traces.c
   signals/actions.c signals/dump.c signals/libc.c signals/masks.c signals/stacks.c signals/waits.c
   signals/watch.c
   time/blocking.c time/cpu.c time/create.c time/mutex.c time/points.c time/threads.c time/timing.c

@@ -1,13 +1,11 @@
 #include "agent/core/agent.h"
 
-#include <limits.h>
-#include <linux/futex.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "agent/core/interval.h"
 #include "agent/core/listener.h"
+#include "agent/traces/traces.h"
 #include "config/clock.h"
 
 #define POLL_NS (100 * NS_PER_MS)
@@ -18,6 +16,7 @@ enum { MAX_OTHERS = 8, MESSAGES_PER_STEP = 1024, REFUSALS_PER_WINDOW = 10 };
 
 struct agent {
     const struct settings *settings;
+    struct agent_options options;
     struct symbolizer *symbolizer;
     struct listener *listener;
     struct outputs outputs;
@@ -50,6 +49,7 @@ struct agent *agent_create(const struct settings *settings, const struct agent_o
         return NULL;
     }
     agent->settings = settings;
+    agent->options = *options;
     agent->intervals = (struct intervals){.outputs = &agent->outputs, .stats = &agent->stats};
     if (outputs_open(&agent->outputs, settings, options, error))
         return agent;
@@ -74,8 +74,8 @@ static void welcome(struct agent *agent, struct client *client)
     agent->stats.clients++;
     agent->stats.clients_accepted++;
     interval_begin_first(&agent->intervals, client);
-    client->segment->control.wants = SEGMENT_WANTS_KNOWN;
     client_refresh(client);
+    traces_open(client, agent->settings, &agent->options);
     log_debug("%s (pid %u) has connected", client->identity.name, client->identity.pid);
 }
 
@@ -152,6 +152,8 @@ static void take_messages(struct agent *agent)
             take_segment(agent, &delivery);
         else if (delivery.message.kind == MESSAGE_MODULE && sender)
             take_module(agent, sender, &delivery);
+        else if (delivery.message.kind == MESSAGE_FILE && sender)
+            traces_take_file(sender, &delivery);
         while (delivery.descriptor_count)
             close(delivery.descriptors[--delivery.descriptor_count]);
     }
@@ -160,13 +162,6 @@ static void take_messages(struct agent *agent)
 static uint64_t setbacks(const struct agent *agent, const struct upload_stats *uploads)
 {
     return agent->outputs.failed + uploads->failed_attempts + uploads->rejected + uploads->dropped;
-}
-
-static void answer(struct segment_request *request, uint32_t number, bool failed)
-{
-    request->failed = failed;
-    request->done = number;
-    syscall(SYS_futex, &request->done, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
 static void share_figures(struct agent *agent, struct segment_control *control,
@@ -216,6 +211,11 @@ static int64_t serve(struct agent *agent, struct client *client)
 
     struct upload_stats uploads = outputs_upload_stats(&agent->outputs);
     bool new_flush = asked != flush->number;
+    /* Before the interval ends, which lets the program reuse the sites that events name. */
+    int64_t traces_due_ns =
+        traces_step(client, client->gone || state == SEGMENT_STOPPED ? TRACES_END
+                            : new_flush                              ? TRACES_FLUSH
+                                                                     : TRACES_POLL);
     if (new_flush)
         *flush = (struct client_flush){true, asked, 0, setbacks(agent, &uploads)};
     if (client->gone || state == SEGMENT_STOPPED)
@@ -236,11 +236,13 @@ static int64_t serve(struct agent *agent, struct client *client)
     if (flush->waiting &&
         (failed || uploads.sent + uploads.rejected + uploads.dropped >= flush->pushed)) {
         flush->waiting = false;
-        answer(&control->flush, flush->number, failed);
+        client_answer(&control->flush, flush->number, failed);
     }
     if (client->fault || client->gone)
-        return 0;
+        return client->fault ? 0 : traces_due_ns;
     int64_t due_ns = clock_monotonic() + (busy || flush->waiting ? BUSY_POLL_NS : POLL_NS);
+    if (traces_due_ns && traces_due_ns < due_ns)
+        due_ns = traces_due_ns;
     return client->ended || due_ns < client->interval.tick_ns ? due_ns : client->interval.tick_ns;
 }
 
@@ -253,12 +255,15 @@ static void dismiss(struct agent *agent, struct client **link)
     }
     *link = client->next;
     agent->stats.clients--;
+    traces_close(client);
     client_close(client);
 }
 
 /* A process that is found gone has sent all its files, so those are taken in afterwards. */
 static void look_around(struct agent *agent)
 {
+    for (struct client *client = agent->clients; client; client = client->next)
+        traces_mark(client);
     take_messages(agent);
     bool any_gone = false;
     for (struct client *client = agent->clients; client; client = client->next) {
@@ -338,10 +343,12 @@ bool agent_finish(struct agent *agent, int64_t deadline_ns, struct agent_stats *
             continue;
         client_check_alive(client);
         catch_up(agent, client);
+        traces_step(client, TRACES_END);
         bool last = client->gone || client->descriptor < 0 || state == SEGMENT_STOPPED;
         end_interval(agent, client, last ? INTERVAL_FINAL : INTERVAL_LEAVE);
         client->segment->control.heartbeat_ns = 0;
     }
+    traces_finish(agent->clients, deadline_ns);
     stats = agent_get_stats(agent);
     stats.uploads = outputs_close(&agent->outputs, deadline_ns);
     while (agent->clients) {

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
 #include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +12,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -139,6 +142,13 @@ bool client_fail(struct client *client, const char *fault)
     if (!client->fault)
         client->fault = fault;
     return false;
+}
+
+void client_answer(struct segment_request *request, uint32_t number, bool failed)
+{
+    request->failed = failed;
+    request->done = number;
+    syscall(SYS_futex, &request->done, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
 void client_warn(const struct client *client, const char *format, ...)

@@ -46,6 +46,7 @@ struct client {
     struct timed timed;
     struct client_interval interval;
     struct client_flush flush;
+    struct traces *traces;
 };
 
 /* Takes over `descriptor`, a memory file as a program sends it. NULL if it is no segment. */
@@ -60,6 +61,8 @@ void client_check_alive(struct client *client);
 void client_refresh(struct client *client);
 /* Sets `fault`, unless there is one already. Always false. */
 bool client_fail(struct client *client, const char *fault);
+/* Answers a request in the segment, and wakes the thread that waits for it. */
+void client_answer(struct segment_request *request, uint32_t number, bool failed);
 /* Logs a line that names the process. */
 __attribute__((format(printf, 2, 3))) void client_warn(const struct client *client,
                                                        const char *format, ...);

@@ -69,10 +69,8 @@ static void put_info(struct memtrace_packet *packet, const struct memtrace_optio
 struct memtrace *memtrace_create(struct stream *stream, const struct memtrace_options *options)
 {
     struct memtrace *trace = calloc(1, sizeof *trace);
-    if (!trace) {
-        stream_destroy(stream);
+    if (!trace)
         return NULL;
-    }
     trace->packet.stream = stream;
     trace->packet.pid = options->pid;
     trace->locations.packet = &trace->packet;
@@ -90,7 +88,6 @@ void memtrace_destroy(struct memtrace *trace)
 {
     if (!trace)
         return;
-    stream_destroy(trace->packet.stream);
     memtrace_locations_forget(&trace->locations);
     memtrace_blocks_clear(&trace->blocks);
     free(trace);

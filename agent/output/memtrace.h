@@ -36,7 +36,7 @@ struct memtrace_allocation {
     size_t depth;
 };
 
-/* Takes over `stream`, even on failure. NULL when out of memory. */
+/* `stream` must outlive it. NULL when out of memory. */
 struct memtrace *memtrace_create(struct stream *stream, const struct memtrace_options *options);
 void memtrace_destroy(struct memtrace *trace);
 

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -18,7 +18,6 @@
 #include "config/text.h"
 
 enum { DEFAULT_BUFFER_LIMIT = 16 << 20 };
-#define NO_TERMINAL "it is a terminal, and a trace is not text"
 
 enum stream_kind { STREAM_FILE, STREAM_SOCKET, STREAM_PIPE, STREAM_BLOCKING_PIPE };
 
@@ -34,7 +33,7 @@ struct stream {
     struct stream_tcp tcp;
     struct packet *first, *last;
     size_t buffered, buffer_limit;
-    bool failed;
+    bool is_text, failed, finished;
     struct error error;
     char name[256];
 };
@@ -43,18 +42,18 @@ static const char *describe(int cause)
 {
     const char *description = strerrordesc_np(cause);
     return cause == EPIPE || cause == ECONNRESET ? "the reader went away"
+           : cause == ENXIO                      ? "nothing reads from it; start the reader first"
+           : cause == EBUSY                      ? "another process is writing to it"
            : description                         ? description
                                                  : "unknown error";
 }
 
-static struct stream *create(const char *name, const struct stream_options *options,
-                             struct error *error)
+struct stream *stream_create(const char *name, const struct stream_options *options)
 {
     struct stream *stream = calloc(1, sizeof *stream);
-    if (!stream) {
-        error_set(error, "%s: out of memory", name);
+    if (!stream)
         return NULL;
-    }
+    stream->is_text = options->is_text;
     stream->descriptor = -1;
     stream->buffer_limit = options->buffer_limit ? options->buffer_limit : DEFAULT_BUFFER_LIMIT;
     text_mend(stream->name, sizeof stream->name, name);
@@ -85,7 +84,8 @@ static void shut(struct stream *stream)
         cut_back(stream->descriptor, stream->first->sent);
     while (stream->first)
         drop_first_packet(stream);
-    stream_tcp_clear(&stream->tcp);
+    stream->tcp.connecting = false;
+    stream->finished = true;
     /* NFS reports a full disk as late as this. */
     if (stream->descriptor >= 0 && close(stream->descriptor) != 0 && errno != EINTR)
         stream_fail(stream, describe(errno));
@@ -115,13 +115,9 @@ static bool fail_and_shut(struct stream *stream, const char *cause)
     return false;
 }
 
-static struct stream *unless_failed(struct stream *stream, struct error *error)
+bool stream_fail_with(struct stream *stream, int cause)
 {
-    if (!stream->failed)
-        return stream;
-    *error = stream->error;
-    stream_destroy(stream);
-    return NULL;
+    return fail_and_shut(stream, describe(cause));
 }
 
 /* O_NONBLOCK would reach all who share the descriptor. Opening it again gives us our own flags. */
@@ -137,73 +133,44 @@ static enum stream_kind reopen_pipe(struct stream *stream)
     return STREAM_PIPE;
 }
 
-struct stream *stream_adopt(int descriptor, const char *name, const struct stream_options *options,
-                            struct error *error)
+bool stream_attach(struct stream *stream, int descriptor)
 {
-    struct stream *stream = create(name, options, error);
-    if (!stream) {
-        close(descriptor);
-        return NULL;
-    }
     struct stat status;
     int flags = fcntl(descriptor, F_GETFL);
     stream->descriptor = flags < 0 ? -1 : descriptor;
     if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || fstat(descriptor, &status) != 0)
-        stream_fail(stream, "it is not open for writing");
-    else if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))
+        return fail_and_shut(stream, "it is not open for writing");
+    if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))
         stream->kind = STREAM_FILE;
-    else if (isatty(descriptor))
-        stream_fail(stream, NO_TERMINAL);
+    else if (!stream->is_text && isatty(descriptor))
+        return fail_and_shut(stream, "it is a terminal, and a trace is not text");
     else if (S_ISSOCK(status.st_mode))
         stream->kind = STREAM_SOCKET;
     else
         stream->kind = reopen_pipe(stream);
-    return unless_failed(stream, error);
+    return stream_pump(stream);
 }
 
-static void open_path(struct stream *stream, const char *path)
+static bool is_connected(const struct stream *stream)
 {
-    struct stat status;
-    int fd = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
-    stream->descriptor = fd;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        stream_fail(stream, errno == ENXIO ? "nothing reads from it; start the reader first"
-                                           : describe(errno));
-    else if (isatty(fd))
-        stream_fail(stream, NO_TERMINAL);
-    else if (!S_ISREG(status.st_mode))
-        stream->kind = STREAM_PIPE;
-    else if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        stream_fail(stream, "another trace is being written to it; put %p in the name");
-    else if (ftruncate(fd, 0) != 0)
-        stream_fail(stream, describe(errno));
+    return stream->descriptor >= 0 && !stream->tcp.connecting;
 }
 
-/* True once there is nothing more to wait for. */
 static bool connect_further(struct stream *stream)
 {
-    int result = stream->tcp.addresses ? stream_tcp_connect(&stream->tcp, &stream->descriptor) : 0;
+    int result = stream->tcp.connecting ? stream_tcp_connect(&stream->tcp, &stream->descriptor) : 0;
     if (result == 0 || result == EINPROGRESS)
-        return result == 0;
+        return is_connected(stream);
     struct error cause;
     error_set(&cause, "cannot connect: %s", describe(result));
     return fail_and_shut(stream, cause.message);
 }
 
-struct stream *stream_open(const char *destination, const struct stream_options *options,
-                           struct error *error)
+bool stream_connect(struct stream *stream, const char *addresses, uint16_t port)
 {
-    struct stream *stream = create(destination, options, error);
-    if (!stream)
-        return NULL;
-    if (strncasecmp(destination, STREAM_TCP_SCHEME, strlen(STREAM_TCP_SCHEME)) == 0) {
-        stream->kind = STREAM_SOCKET;
-        stream->failed = !stream_tcp_look_up(&stream->tcp, destination, options, &stream->error);
-        connect_further(stream);
-    } else {
-        open_path(stream, destination);
-    }
-    return unless_failed(stream, error);
+    stream->kind = STREAM_SOCKET;
+    stream_tcp_begin(&stream->tcp, addresses, port);
+    return stream_pump(stream);
 }
 
 /* Takes back the signal that a failed write sends to this thread. */
@@ -260,7 +227,7 @@ bool stream_pump(struct stream *stream)
 
 bool stream_write(struct stream *stream, const void *bytes, size_t size)
 {
-    if (stream->failed || stream->descriptor < 0)
+    if (stream->failed || stream->finished)
         return stream_fail(stream, "it is finished");
     if (size == 0)
         return true;
@@ -270,7 +237,7 @@ bool stream_write(struct stream *stream, const void *bytes, size_t size)
         char limit[32];
         struct error cause;
         error_set(&cause, "%s, and the buffer of %s is full",
-                  stream->tcp.addresses ? "there is no connection yet" : "the reader is too slow",
+                  is_connected(stream) ? "the reader is too slow" : "there is no connection yet",
                   text_bytes(limit, sizeof limit, (int64_t)stream->buffer_limit));
         return stream_fail(stream, cause.message);
     }
@@ -290,10 +257,10 @@ bool stream_finish(struct stream *stream, int64_t deadline)
     for (stream_pump(stream); stream->first; stream_pump(stream)) {
         int64_t left = deadline - clock_monotonic();
         if (left <= 0)
-            return fail_and_shut(stream, stream->tcp.addresses
-                                             ? "there was no connection in time"
-                                             : "the reader did not take the end in time");
-        struct pollfd ready = stream_pollfd(stream);
+            return fail_and_shut(stream, is_connected(stream)
+                                             ? "the reader did not take the end in time"
+                                             : "there was no connection in time");
+        struct pollfd ready = {.fd = stream->descriptor, .events = POLLOUT};
         struct timespec timeout = clock_timespec(left);
         ppoll(&ready, 1, &timeout, NULL);
     }
@@ -301,10 +268,9 @@ bool stream_finish(struct stream *stream, int64_t deadline)
     return !stream->failed;
 }
 
-struct pollfd stream_pollfd(const struct stream *stream)
+size_t stream_backlog(const struct stream *stream)
 {
-    bool waiting = stream->first || stream->tcp.addresses;
-    return (struct pollfd){.fd = waiting ? stream->descriptor : -1, .events = POLLOUT};
+    return stream->buffered - (stream->first ? stream->first->sent : 0);
 }
 
 const char *stream_error(const struct stream *stream)

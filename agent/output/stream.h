@@ -5,7 +5,6 @@
  * Context: one thread at a time. */
 #pragma once
 
-#include <poll.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,21 +14,17 @@ struct stream;
 
 struct stream_options {
     size_t buffer_limit; /* bytes that may wait for the reader; 0 selects 16 MiB */
-    /* Optional; called around the look-up of a host's name. */
-    void (*gate_enter)(void *context);
-    void (*gate_leave)(void *context);
-    void *context;
+    bool is_text;        /* may go to a terminal */
 };
 
-/* `destination` is tcp://host:port or a file, which is emptied unless another stream is writing to
- * it. Waits only for the look-up of a name; a refused connection may show later. NULL on failure.
- */
-struct stream *stream_open(const char *destination, const struct stream_options *options,
-                           struct error *error);
+/* Packets wait in it until one of the next two calls. `name` is for messages. NULL when out of
+ * memory. */
+struct stream *stream_create(const char *name, const struct stream_options *options);
 /* Takes over `descriptor`, even on failure, and leaves its flags as they are: the program may
- * share them. `name` is for messages. */
-struct stream *stream_adopt(int descriptor, const char *name, const struct stream_options *options,
-                            struct error *error);
+ * share them. */
+bool stream_attach(struct stream *stream, int descriptor);
+/* Tries each of `addresses`, such as "10.0.0.1,[::1]", in turn. A refusal may show later. */
+bool stream_connect(struct stream *stream, const char *addresses, uint16_t port);
 /* Drops what has not been sent. */
 void stream_destroy(struct stream *stream);
 
@@ -43,7 +38,10 @@ bool stream_finish(struct stream *stream, int64_t deadline);
 /* Ends it for a cause of the writer's. Always false. */
 bool stream_fail(struct stream *stream, const char *cause);
 
-/* What to poll for before the next pump. The descriptor is -1 when nothing waits. */
-struct pollfd stream_pollfd(const struct stream *stream);
+/* Ends it, dropping what waits, as if the reader had failed with this errno value. */
+bool stream_fail_with(struct stream *stream, int cause);
+
+/* The bytes that wait for the reader. */
+size_t stream_backlog(const struct stream *stream);
 /* "DESTINATION: cause", or NULL. */
 const char *stream_error(const struct stream *stream);

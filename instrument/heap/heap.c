@@ -4,6 +4,7 @@
 #include "instrument/heap/sites.h"
 #include "instrument/link/link.h"
 #include "instrument/link/records.h"
+#include "instrument/probes/probes.h"
 #include "instrument/runtime/keeper.h"
 #include "instrument/runtime/labels.h"
 #include "instrument/runtime/stack.h"
@@ -63,6 +64,7 @@ bool heap_count_allocation(const struct heap_sample *sample, struct heap_taken *
         .found = true,
     };
     sites_count_live(&taken->block, 1);
+    probes_note_heap(segment);
     return true;
 }
 
@@ -72,6 +74,8 @@ void heap_count_free(const struct heap_taken *taken)
     if (generation && taken->generation == generation % LIVE_GENERATIONS) {
         sites_count_live(&taken->block, -1);
         struct segment *segment = local.segment;
+        if (segment)
+            probes_note_heap(segment);
         if (unlikely(taken->block.serial) && segment) {
             struct segment_event event = {
                 .kind = SEGMENT_EVENT_FREE, .time_ns = system_now(), .block = taken->block.serial};

@@ -99,6 +99,35 @@ SMOLDER_API uint64_t smolder_span_set(uint64_t span_id);
 /* With SMOLDER_CLOCK=points, offers the caller's stack to the time profile. */
 SMOLDER_API void smolder_sample_point(void);
 
+/* Traces and dumps need a running profiler; smolder_start(NULL, NULL) is enough. Each call waits
+ * for the agent, for 15 seconds at most. With no `error` to fill, a failure is logged. */
+
+struct smolder_trace_options {
+    size_t size;             /* sizeof(struct smolder_trace_options) */
+    const char *destination; /* a file (%p is the pid) or tcp://host:port; NULL for `descriptor` */
+    int descriptor;          /* the agent gets a copy, so the caller may close it at once */
+    const char *context;     /* stored in the trace; up to 255 bytes; may be NULL */
+    /* Told, in place of the log, why the trace broke off. It runs on the thread that calls
+     * smolder_traces_poll, or that stops or restarts this trace. May be NULL. */
+    void (*on_error)(void *user_data, const char *message);
+    void *user_data;
+};
+
+/* Sampled allocations and their frees, in memtrace's format. A start takes over from a trace that
+ * a setting started. After a stop, the trace is complete and closed. */
+SMOLDER_API enum smolder_status smolder_memtrace_start(const struct smolder_trace_options *options,
+                                                       struct smolder_error *error);
+SMOLDER_API enum smolder_status smolder_memtrace_stop(void);
+/* The same for the events of <smolder/probes.h>, in Fuchsia Trace Format. */
+SMOLDER_API enum smolder_status smolder_trace_start(const struct smolder_trace_options *options,
+                                                    struct smolder_error *error);
+SMOLDER_API enum smolder_status smolder_trace_stop(void);
+/* SMOLDER_ERROR_DELIVERY, once, after one of those traces broke off. Does not ask the agent. */
+SMOLDER_API enum smolder_status smolder_traces_poll(void);
+
+/* Appends the live heap, as a call tree, to `path`; with NULL, to SMOLDER_DUMP_FILE. */
+SMOLDER_API enum smolder_status smolder_dump(const char *path, struct smolder_error *error);
+
 #ifdef __cplusplus
 }
 

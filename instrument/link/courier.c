@@ -12,8 +12,13 @@
 
 int courier_connect(void)
 {
+    return courier_connect_to(process.settings.sidecar);
+}
+
+int courier_connect_to(const char *name)
+{
     struct sockaddr_un address;
-    socklen_t length = message_address(&address, process.settings.sidecar);
+    socklen_t length = message_address(&address, name);
     if (!length)
         return -ENAMETOOLONG;
     long socket = system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -29,8 +34,15 @@ int courier_connect(void)
 int courier_send(int socket, enum message_kind kind, uint64_t key, uint64_t argument,
                  const int *descriptors, size_t count)
 {
+    return courier_send_as(socket, process.settings.launch_token, kind, key, argument, descriptors,
+                           count);
+}
+
+int courier_send_as(int socket, const char *token, enum message_kind kind, uint64_t key,
+                    uint64_t argument, const int *descriptors, size_t count)
+{
     struct message message = {SEGMENT_MAGIC, SEGMENT_VERSION, kind, key, argument, {0}};
-    memcpy(message.token, process.settings.launch_token, sizeof message.token);
+    memcpy(message.token, token, sizeof message.token);
     union {
         struct cmsghdr header;
         char room[CMSG_SPACE(MESSAGE_MAX_DESCRIPTORS * sizeof(int))];

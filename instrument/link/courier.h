@@ -12,6 +12,10 @@ int courier_connect(void);
 /* Closes the socket, but not the descriptors. */
 int courier_send(int socket, enum message_kind kind, uint64_t key, uint64_t argument,
                  const int *descriptors, size_t count);
+/* The same two for another socket, and its token of 32 bytes. */
+int courier_connect_to(const char *name);
+int courier_send_as(int socket, const char *token, enum message_kind kind, uint64_t key,
+                    uint64_t argument, const int *descriptors, size_t count);
 /* Differs after a sidecar's restart; 0 if there is no socket file. */
 uint64_t courier_socket_identity(void);
 

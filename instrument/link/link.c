@@ -6,8 +6,10 @@
 #include "instrument/heap/heap.h"
 #include "instrument/heap/sites.h"
 #include "instrument/link/courier.h"
+#include "instrument/link/destinations.h"
 #include "instrument/link/identity.h"
 #include "instrument/link/records.h"
+#include "instrument/probes/buffers.h"
 #include "instrument/runtime/labels.h"
 
 #define UPKEEP_EVERY_NS (250 * NS_PER_MS)
@@ -118,7 +120,8 @@ static bool switch_segment(int file)
     bool reserved = link_reserve(segment, offsetof(struct segment, samples));
     if (reserved)
         segment->identity = *identity_get();
-    if (!reserved || !records_prepare(segment)) {
+    if (!reserved || !records_prepare(segment) || !destinations_publish(segment) ||
+        !buffers_move(segment)) {
         retire(segment);
         return false;
     }
@@ -132,6 +135,7 @@ static bool switch_segment(int file)
         segment->control.dump.asked = old->control.dump.asked - old->control.dump.done;
         sites_publish(segment);
     }
+    local.segments_made++;
     local.segment = segment;
     if (old) {
         old->control.state = SEGMENT_REPLACED;
@@ -249,6 +253,21 @@ static void send_modules(struct segment *segment)
     system_restore_signals(mask);
 }
 
+static void send_destinations(struct segment *segment)
+{
+    if (undelivered_because || process_agent_is_inside())
+        return;
+    destinations_send_dump(segment);
+    if (!destinations_are_owed(segment))
+        return;
+    uint64_t mask = system_block_signals();
+    if (!atomic_exchange(&local.sending, true)) {
+        destinations_send_traces(segment);
+        local.sending = false;
+    }
+    system_restore_signals(mask);
+}
+
 struct segment *link_upkeep(int64_t now_ns, bool may_wait)
 {
     if (!process.running)
@@ -266,10 +285,13 @@ struct segment *link_upkeep(int64_t now_ns, bool may_wait)
     if (segment) {
         local.modules_published = publish_modules(segment);
         publish_notices(segment);
+        buffers_follow_agent(segment);
     }
     lock_release(&local.lock);
-    if (own && segment)
+    if (own && segment) {
         send_modules(segment);
+        send_destinations(segment);
+    }
     return segment;
 }
 
@@ -296,6 +318,9 @@ bool link_is_delivered(int *cause)
 
 void link_wake(void)
 {
+    struct segment *segment = local.segment;
+    if (segment && !undelivered_because)
+        destinations_send_dump(segment);
     uint64_t mask = system_block_signals();
     int socket = courier_connect();
     if (socket >= 0)
@@ -308,6 +333,9 @@ void link_close(void)
     lock_take(&local.lock, true);
     struct segment *segment = atomic_exchange(&local.segment, NULL);
     local.generation = 0;
+    buffers_move(NULL);
+    for (enum trace_kind kind = 0; kind < TRACE_KINDS; kind++)
+        destinations_release(kind);
     if (segment)
         retire(segment);
     heap_clear();

@@ -1,11 +1,14 @@
 #include "instrument/link/records.h"
 
 #include "instrument/link/link.h"
+#include "instrument/runtime/keeper.h"
 
 enum {
     SMALL_RING_WORDS = 1 << 16,
     /* Kept in case the agent, when it comes, wants a trace. */
     EARLY_EVENT_WORDS = 1 << 13,
+    EVENT_WORDS = 1 + sizeof(struct segment_event) / 8,
+    WAKE_EVERY_ALLOCATIONS = 2048,
     PAGE_WORDS = SYSTEM_PAGE / 8,
     RESERVED_AHEAD_WORDS = 8 * PAGE_WORDS,
 };
@@ -74,6 +77,15 @@ bool records_write_wanted_event(struct segment *segment, const struct segment_ev
     }
     if (!written && wanted)
         link_count_loss(SEGMENT_LOSS_HEAP_EVENTS, 1);
+    /* A burst must not wait for the agent's next look. */
+    if (written && wanted && event->kind == SEGMENT_EVENT_ALLOC &&
+        event->block % WAKE_EVERY_ALLOCATIONS == 0 &&
+        ring_used(&segment->events) >= (uint64_t)WAKE_EVERY_ALLOCATIONS * EVENT_WORDS) {
+        if (process_agent_is_inside())
+            keeper_wake();
+        else
+            link_wake();
+    }
     return written;
 }
 
@@ -89,6 +101,8 @@ void records_carry_over(struct segment *old, struct segment *segment)
                           NULL, 0))
             lose_sample(segment, &record.sample);
     }
+    if (process.settings.memtrace[0])
+        link_count_loss(SEGMENT_LOSS_HEAP_EVENTS, ring_used(&old->events) / EVENT_WORDS);
     for (size_t i = 0; i < SEGMENT_LOSS_KINDS; i++)
         segment->control.losses[i] += atomic_exchange(&old->control.losses[i], 0);
     for (size_t i = 0; i < SEGMENT_SAMPLE_KINDS; i++)

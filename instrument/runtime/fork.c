@@ -8,6 +8,7 @@
 #include "instrument/heap/next.h"
 #include "instrument/heap/sampler.h"
 #include "instrument/link/link.h"
+#include "instrument/probes/buffers.h"
 #include "instrument/runtime/keeper.h"
 #include "instrument/runtime/own_threads.h"
 #include "instrument/time/timing.h"
@@ -31,6 +32,7 @@ static void after(bool in_child)
     uint64_t seed = thread_random();
     if (in_child) {
         process_after_fork();
+        buffers_after_fork();
         thread_seed_process(seed);
         sampler_reset_cap();
     }

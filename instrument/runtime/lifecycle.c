@@ -12,6 +12,7 @@
 #include "instrument/heap/operators.h"
 #include "instrument/heap/sampler.h"
 #include "instrument/heap/sites.h"
+#include "instrument/link/destinations.h"
 #include "instrument/link/link.h"
 #include "instrument/runtime/environment.h"
 #include "instrument/runtime/fork.h"
@@ -96,7 +97,8 @@ static bool has_something_to_report(void)
     const struct segment *segment = local.segment;
     return local.heap_samples || local.time_samples || local.live_bytes ||
            process.settings.memtrace[0] || process.settings.trace[0] ||
-           (segment && (segment->control.notice_count || segment->control.dump.asked));
+           (segment && (segment->control.notice_count || segment->control.dump.asked ||
+                        segment->control.order.asked));
 }
 
 enum smolder_status lifecycle_request(size_t offset, int64_t patience_ns)
@@ -257,6 +259,7 @@ static enum smolder_status begin(struct error *error)
     if (!unwind_prepare(error))
         return SMOLDER_ERROR_SYSTEM;
     labels_start();
+    destinations_begin();
     process.running = true;
     bool have_memory = sites_prepare() && timing_prepare(features) && link_open(features);
     if (!have_memory)
@@ -315,6 +318,7 @@ static void load(void)
     timing_find_next();
     verdict = settings_load_in_program(&process.settings, getauxval(AT_SECURE) ? NULL : environ,
                                        &load_problem);
+    process.disabled = !process.settings.enabled;
     if (!process.settings.follow_exec)
         keep_descendants_out();
 }

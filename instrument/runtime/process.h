@@ -29,6 +29,16 @@ struct process_local {
     _Atomic uint64_t stack_buffers; /* a bit for each that is taken */
     _Atomic bool keeper_awaited;    /* a forked child has yet to start its agent */
 
+    uint32_t segments_made;
+    bool claims_wanted; /* these two are link/destinations.c's */
+    void *trace_claims[TRACE_KINDS];
+
+    /* Of probes/. Every probe reads the epoch, so the sums below stay off its cache line. */
+    _Alignas(64) _Atomic uint32_t probe_epoch;
+    _Atomic bool probes_moving, probes_were_wanted;
+    _Atomic(struct probe_area *) probe_area, early_probe_area;
+    _Alignas(64) _Atomic int64_t probed_bytes;
+
     /* Relaxed: sums that order nothing. */
     _Atomic int64_t live_bytes, live_variance, peak_bytes, peak_floor; /* see heap/peak.c */
     _Atomic uint64_t allocated_bytes, heap_samples, time_samples, losses;
@@ -39,6 +49,7 @@ struct process {
     /* SEGMENT_HAS_ bits and the like, or 0. Set after all else is ready, and cleared first. */
     _Atomic uint32_t features;
     _Atomic bool running;
+    bool disabled; /* by the environment */
     bool wiped_by_kernel;
 };
 

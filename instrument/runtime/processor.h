@@ -30,6 +30,18 @@ static inline bool processor_count_down(uint64_t *counter, uint64_t amount)
     return used_up;
 }
 
+/* Replaces the pointer at `place` if it is `expected`. Atomic only towards the calling thread's
+ * signal handlers, which saves the cost of a locked instruction. */
+static inline bool processor_exchange_on_thread(void *place, uintptr_t expected, uintptr_t desired)
+{
+    bool exchanged;
+    __asm__ volatile("cmpxchgq %3, %0"
+                     : "+m"(*(uintptr_t *)place), "+a"(expected), "=@ccz"(exchanged)
+                     : "r"(desired)
+                     : "memory");
+    return exchanged;
+}
+
 /* Our arithmetic must neither trap under the program's floating-point mode nor raise its flags. */
 static inline uint32_t processor_float_enter(void)
 {

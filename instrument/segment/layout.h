@@ -6,7 +6,9 @@
 #pragma once
 
 #include "instrument/segment/frame.h"
+#include "instrument/segment/probes.h"
 #include "instrument/segment/ring.h"
+#include "instrument/segment/traces.h"
 
 #define SEGMENT_MAGIC UINT64_C(0x7265646c6f6d73) /* "smolder" */
 
@@ -68,7 +70,11 @@ enum segment_state {
 };
 
 /* Bits of control.wants. */
-enum { SEGMENT_WANTS_KNOWN = 1 << 0, SEGMENT_WANTS_HEAP_EVENTS = 1 << 1 };
+enum {
+    SEGMENT_WANTS_KNOWN = 1 << 0,
+    SEGMENT_WANTS_HEAP_EVENTS = 1 << 1,
+    SEGMENT_WANTS_PROBES = 1 << 2,
+};
 
 /* The program raises `asked`; the agent sets `failed`, then copies `asked` to `done`. */
 struct segment_request {
@@ -116,7 +122,8 @@ struct segment_control {
     /* The program's: the process_id of an ended ancestor whose blocks it has taken over, or 0. */
     _Atomic uint64_t heir_of;
     _Atomic uint64_t peak_error_bytes; /* the standard error of peak_bytes */
-    uint64_t reserved[87];
+    struct segment_request order;      /* see struct trace_order */
+    uint64_t reserved[85];
 };
 
 /* Blocks are counted as young for the period of their birth and the four after it. Each slot has
@@ -187,6 +194,8 @@ struct segment {
     struct module_description modules[FRAME_MAX_MODULES];
     struct segment_site sites[SEGMENT_MAX_SITES];
     uint64_t frames[SEGMENT_MAX_FRAMES];
+    struct segment_traces traces;
+    _Alignas(64) struct probe_area probes;
 };
 
 _Static_assert(sizeof(struct segment_identity) == 6656, "the format is fixed");
@@ -194,4 +203,4 @@ _Static_assert(sizeof(struct segment_control) == 1024, "the format is fixed");
 _Static_assert(sizeof(struct segment_site) == 128, "the format is fixed");
 _Static_assert(sizeof(struct segment_sample) == 48, "the format is fixed");
 _Static_assert(sizeof(struct segment_event) == 40, "the format is fixed");
-_Static_assert(sizeof(struct segment) == 80226560, "the format is fixed");
+_Static_assert(sizeof(struct segment) == 148521152, "the format is fixed");

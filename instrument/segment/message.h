@@ -14,6 +14,7 @@ enum message_kind {
     MESSAGE_SEGMENT = 1, /* the sealed memfd, locked with flock */
     MESSAGE_MODULE,      /* the ELF file of module `argument`, and perhaps its debug file */
     MESSAGE_WAKE,        /* a request waits in the segment */
+    MESSAGE_FILE,        /* where a trace or a dump is to go; see traces.h */
 };
 
 struct message {

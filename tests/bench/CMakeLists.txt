@@ -1,5 +1,5 @@
 if(NOT SMOLDER_SANITIZE)
-  foreach(name label_bench lock_bench tick_bench)
+  foreach(name label_bench lock_bench probes_bench tick_bench)
     add_executable(${name} ${name}.c)
     target_compile_options(${name} PRIVATE -O2)
     target_link_libraries(${name} PRIVATE smolder)

@@ -1,5 +1,6 @@
 #include "agent/output/memtrace.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -48,14 +49,22 @@ static size_t symbolize(void *context, uint64_t frame, const struct symbol **out
     return frame != NAMELESS;
 }
 
+/* It lasts until the next call. */
+static struct stream *open_stream(const char *path)
+{
+    static struct stream *stream;
+    stream_destroy(stream);
+    stream = stream_create(path, &(struct stream_options){0});
+    require(stream_attach(stream, creat(path, 0600)), "%s", stream_error(stream));
+    return stream;
+}
+
 static struct memtrace *start(struct memtrace_options options)
 {
-    struct error error;
     run.path = scratch_text("%s/trace.ctf", scratch_folder());
     run.lookups = 0;
     run.prefix = "f";
-    struct stream *stream = stream_open(run.path, &(struct stream_options){0}, &error);
-    require(stream, "%s", error.message);
+    struct stream *stream = open_stream(run.path);
     options.start_ns = START_NS;
     options.symbolize = symbolize;
     options.context = &run;
@@ -211,9 +220,7 @@ static void pumping_sends_events_without_a_full_packet(void **state)
 static void a_write_error_stops_the_trace_with_its_cause(void **state)
 {
     (void)state;
-    struct error error;
-    struct stream *stream = stream_open("/dev/full", &(struct stream_options){0}, &error);
-    require(stream, "%s", error.message);
+    struct stream *stream = open_stream("/dev/full");
     struct memtrace *writer = memtrace_create(stream, &(struct memtrace_options){0});
     require(writer, "out of memory");
     assert_false(memtrace_allocate(writer, &(struct memtrace_allocation){0}));

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "config/clock.h"
@@ -57,19 +56,10 @@ static bool finish_into(struct stream *stream, int descriptor, size_t packets)
     return finished;
 }
 
-static struct stream *open_stream(const char *destination, const struct stream_options *options)
-{
-    struct error error;
-    struct stream *stream = stream_open(destination, options, &error);
-    require(stream, "%s", error.message);
-    return stream;
-}
-
 static struct stream *adopt(int descriptor, const struct stream_options *options)
 {
-    struct error error;
-    struct stream *stream = stream_adopt(descriptor, "trace", options, &error);
-    require(stream, "%s", error.message);
+    struct stream *stream = stream_create("trace", options);
+    require(stream_attach(stream, descriptor), "%s", stream_error(stream));
     return stream;
 }
 
@@ -79,24 +69,16 @@ static void make_channel(int ends[2], bool is_socket)
     assert_int_equal(is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends), 0);
 }
 
-static void assert_refused(const char *destination, const char *cause)
-{
-    struct error error;
-    assert_null(stream_open(destination, &defaults, &error));
-    assert_contains(error.message, destination);
-    assert_contains(error.message, cause);
-}
-
 static void a_late_reader_gets_everything_and_shared_flags_stay(void **state)
 {
     (void)state;
     for (int is_socket = 0, ends[2]; is_socket < 2; is_socket++) {
         make_channel(ends, is_socket);
         struct stream *stream = adopt(dup(ends[1]), &defaults);
-        assert_int_equal(stream_pollfd(stream).fd, -1);
+        assert_int_equal(stream_backlog(stream), 0);
         for (size_t i = 0; i < 200; i++)
             assert_true(write_packet(stream, i));
-        assert_true(stream_pollfd(stream).fd >= 0);
+        assert_true(stream_backlog(stream) > 0);
         assert_false(fcntl(ends[1], F_GETFL) & O_NONBLOCK);
         close(ends[1]);
         assert_true(finish_into(stream, ends[0], 200));
@@ -117,7 +99,7 @@ static void a_pipe_that_cannot_be_reopened_does_not_block_either(void **state)
     setrlimit(RLIMIT_NOFILE, &before);
     for (size_t i = 0; i < 200; i++)
         assert_true(write_packet(stream, i));
-    assert_int_equal(stream_pollfd(stream).fd, ends[1]);
+    assert_false(fcntl(ends[1], F_GETFL) & O_NONBLOCK);
     assert_true(finish_into(stream, ends[0], 200));
     stream_destroy(stream);
 }
@@ -160,7 +142,7 @@ static void finishing_gives_up_at_the_deadline(void **state)
     int ends[2];
     make_channel(ends, true);
     struct stream *stream = adopt(ends[1], &defaults);
-    for (size_t i = 0; stream_pollfd(stream).fd < 0; i++)
+    for (size_t i = 0; !stream_backlog(stream); i++)
         assert_true(write_packet(stream, i));
     assert_false(stream_finish(stream, clock_monotonic() + 20 * NS_PER_MS));
     assert_contains(stream_error(stream), "did not take the end in time");
@@ -172,7 +154,7 @@ static void a_file_that_cannot_grow_is_cut_back_to_a_whole_packet(void **state)
 {
     (void)state;
     const char *path = scratch_text("%s/trace", scratch_folder());
-    struct stream *stream = open_stream(path, &defaults);
+    struct stream *stream = adopt(creat(path, 0600), &defaults);
     struct rlimit before;
     getrlimit(RLIMIT_FSIZE, &before);
     signal(SIGXFSZ, SIG_DFL);
@@ -188,36 +170,24 @@ static void a_file_that_cannot_grow_is_cut_back_to_a_whole_packet(void **state)
     stream_destroy(stream);
 }
 
-static void a_file_is_replaced_unless_another_stream_has_it(void **state)
+static void packets_wait_for_a_late_descriptor(void **state)
 {
     (void)state;
     const char *path = scratch_text("%s/trace", scratch_folder());
-    scratch_write(path, "an old trace", 12);
-    struct stream *stream = open_stream(path, &defaults);
-    assert_true(stream_write(stream, "new", 3));
-    assert_refused(path, "put %p in the name");
-    assert_true(stream_finish(stream, 0));
-    assert_string_equal(scratch_read(path, NULL), "new");
+    struct stream *stream = stream_create("trace", &defaults);
+    assert_true(stream_write(stream, "early", 5));
+    assert_true(stream_attach(stream, creat(path, 0600)));
+    assert_string_equal(scratch_read(path, NULL), "early");
     stream_destroy(stream);
 }
 
-static void bad_destinations_are_refused_with_the_cause(void **state)
+static void a_descriptor_that_cannot_be_written_is_refused(void **state)
 {
     (void)state;
-    const char *folder = scratch_folder(), *fifo = scratch_text("%s/fifo", folder);
-    assert_int_equal(mkfifo(fifo, 0600), 0);
-    assert_refused(fifo, "start the reader first");
-    assert_refused(folder, "Is a directory");
-    assert_refused(scratch_text("%s/no/trace", folder), "No such file");
-    for (const char *const *url =
-             STRINGS("tcp://", "tcp://host", "tcp://host:", "tcp://:80", "tcp://host:0",
-                     "tcp://host:65536", "tcp://host:80/x", "tcp://::1:80", "tcp://host:http");
-         *url; url++)
-        assert_refused(*url, "expected a host and a port");
-
-    struct error error;
-    assert_null(stream_adopt(open("/dev/null", O_RDONLY), "trace", &defaults, &error));
-    assert_string_equal(error.message, "trace: it is not open for writing");
+    struct stream *stream = stream_create("trace", &defaults);
+    assert_false(stream_attach(stream, open("/dev/null", O_RDONLY)));
+    assert_string_equal(stream_error(stream), "trace: it is not open for writing");
+    stream_destroy(stream);
 }
 
 /* Bound but not yet listening. */
@@ -232,28 +202,16 @@ static int bind_loopback(int *port)
     return descriptor;
 }
 
-static void enter(void *calls)
-{
-    *(int *)calls = *(int *)calls * 10 + 1;
-}
-
-static void leave(void *calls)
-{
-    *(int *)calls = *(int *)calls * 10 + 2;
-}
-
-static void packets_reach_a_tcp_reader_and_the_look_up_is_gated(void **state)
+static void packets_reach_the_first_address_that_accepts(void **state)
 {
     (void)state;
-    int port, calls = 0, listener = bind_loopback(&port);
+    int port, listener = bind_loopback(&port);
     assert_int_equal(listen(listener, 1), 0);
-    struct stream *stream = open_stream(
-        scratch_text("tcp://127.0.0.1:%d/", port),
-        &(struct stream_options){.gate_enter = enter, .gate_leave = leave, .context = &calls});
+    struct stream *stream = stream_create("trace", &defaults);
+    assert_true(stream_connect(stream, "[nonsense],127.0.0.1", (uint16_t)port));
     for (size_t i = 0; i < 1000; i++)
         assert_true(write_packet(stream, i));
     assert_true(finish_into(stream, accept(listener, NULL, NULL), 1000));
-    assert_int_equal(calls, 12);
     stream_destroy(stream);
     close(listener);
 }
@@ -262,15 +220,11 @@ static void a_refused_connection_says_so(void **state)
 {
     (void)state;
     int port, not_listening = bind_loopback(&port);
-    struct error error;
-    struct stream *stream =
-        stream_open(scratch_text("tcp://127.0.0.1:%d", port), &defaults, &error);
-    if (stream) {
-        write_packet(stream, 0);
-        assert_false(stream_finish(stream, in_a_minute()));
-    }
-    assert_contains(stream ? stream_error(stream) : error.message,
-                    "cannot connect: Connection refused");
+    struct stream *stream = stream_create("trace", &defaults);
+    write_packet(stream, 0);
+    stream_connect(stream, "127.0.0.1", (uint16_t)port);
+    assert_false(stream_finish(stream, in_a_minute()));
+    assert_contains(stream_error(stream), "cannot connect: Connection refused");
     stream_destroy(stream);
     close(not_listening);
 }
@@ -284,9 +238,9 @@ int main(void)
         cmocka_unit_test(a_reader_that_leaves_ends_the_stream_without_a_signal),
         cmocka_unit_test(finishing_gives_up_at_the_deadline),
         cmocka_unit_test(a_file_that_cannot_grow_is_cut_back_to_a_whole_packet),
-        cmocka_unit_test(a_file_is_replaced_unless_another_stream_has_it),
-        cmocka_unit_test(bad_destinations_are_refused_with_the_cause),
-        cmocka_unit_test(packets_reach_a_tcp_reader_and_the_look_up_is_gated),
+        cmocka_unit_test(packets_wait_for_a_late_descriptor),
+        cmocka_unit_test(a_descriptor_that_cannot_be_written_is_refused),
+        cmocka_unit_test(packets_reach_the_first_address_that_accepts),
         cmocka_unit_test(a_refused_connection_says_so),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,47 @@
+/* What traces.c and orders.c share. */
+#pragma once
+
+#include "agent/traces/trace.h"
+
+/* The last MESSAGE_FILE for one use. */
+struct sent_file {
+    bool present;
+    uint32_t number;
+    int descriptor; /* or -1 */
+    int cause;
+};
+
+/* A request in the segment that has been seen, and perhaps not yet answered. */
+struct errand {
+    uint32_t number, done;
+    int64_t since_ns;
+    struct channel dump; /* open while its dump is being sent */
+};
+
+struct traces {
+    const struct settings *settings;
+    const struct agent_options *options;
+    struct trace traces[TRACE_KINDS];
+    uint64_t marked_head;
+    struct sent_file dump_file, order_file;
+    struct errand dump, order;
+    bool stopping; /* the order waits for a trace to close */
+    /* Inside a program: the socket for one order's descriptor. */
+    struct listener *listener;
+    int64_t listener_until_ns;
+};
+
+/* Does what the program has asked for, by a signal or the API. True while some of it waits. */
+bool orders_serve(struct client *client);
+void orders_close(struct client *client);
+
+static inline bool traces_are_inside(const struct client *client)
+{
+    return client->descriptor < 0;
+}
+
+/* Copies text out of the segment. */
+#define TRACES_COPY(own, shared)         \
+    char own[sizeof(shared)];            \
+    memcpy(own, shared, sizeof(shared)); \
+    (own)[sizeof(shared) - 1] = 0

@@ -1,0 +1,172 @@
+#include "agent/traces/trace.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "config/clock.h"
+
+#define POLL_NS (100 * NS_PER_MS)
+
+enum { MANY_EVENTS = 256 };
+
+static uint32_t wanted_bit(const struct trace *trace)
+{
+    return trace->kind == TRACE_MEMTRACE ? SEGMENT_WANTS_HEAP_EVENTS : SEGMENT_WANTS_PROBES;
+}
+
+void trace_warn(const struct trace *trace, const struct client *client)
+{
+    client_warn(client, "the %s trace has stopped: %s",
+                trace->kind == TRACE_MEMTRACE ? "allocation" : "probe", trace->error.message);
+}
+
+static void report(struct trace *trace, struct client *client, const char *message)
+{
+    if (!message || trace->failed)
+        return;
+    struct trace_status *status = &client->segment->traces.status[trace->kind];
+    _Static_assert(sizeof status->error == sizeof trace->error.message, "it is copied whole");
+    trace->failed = true;
+    error_set(&trace->error, "%s", message);
+    memcpy(status->error, trace->error.message, sizeof status->error);
+    status->failed = 1;
+    if (!trace->quiet)
+        trace_warn(trace, client);
+}
+
+/* The program adds a point at each change. Ours give the track its two ends. */
+static void show_heap(struct trace *trace, const struct client *client)
+{
+    struct segment *segment = client->segment;
+    uint32_t count = segment->control.site_count;
+    uint64_t bytes = 0;
+    if (!(client->identity.features & SEGMENT_HAS_MEMORY) || count > SEGMENT_MAX_SITES)
+        return;
+    for (uint32_t i = 0; i < count; i++)
+        bytes += (uint64_t)segment->sites[i].live.bytes;
+    timeline_add_counter(&trace->probes.timeline, "heap in use",
+                         (int64_t)bytes > 0 ? (int64_t)bytes : 0);
+}
+
+static bool begin_probes(struct trace *trace, struct client *client, const char *context)
+{
+    if (!probe_reader_begin(&trace->probes, &client->segment->probes, trace->channel.stream,
+                            client->identity.pid, client->identity.name))
+        return false;
+    if (context[0])
+        timeline_add_context(&trace->probes.timeline, context);
+    show_heap(trace, client);
+    return true;
+}
+
+bool trace_begin(struct trace *trace, struct client *client, const struct trace_plan *plan)
+{
+    *trace = (struct trace){.kind = plan->kind, .quiet = plan->quiet};
+    trace->recording = channel_open(&trace->channel, plan->name, false) &&
+                       (plan->kind == TRACE_MEMTRACE
+                            ? allocations_begin(&trace->allocations, client, trace->channel.stream,
+                                                plan->context, plan->start_ns)
+                            : begin_probes(trace, client, plan->context));
+    if (trace->recording) {
+        client->segment->control.wants |= wanted_bit(trace);
+        return true;
+    }
+    timeline_destroy(&trace->probes.timeline);
+    channel_close(&trace->channel);
+    report(trace, client, "out of memory");
+    return false;
+}
+
+static void stop_recording(struct trace *trace, struct client *client)
+{
+    if (!trace->recording)
+        return;
+    trace->recording = false;
+    client->segment->control.wants &= ~wanted_bit(trace);
+    if (trace->kind == TRACE_MEMTRACE) {
+        allocations_end(&trace->allocations, client);
+        return;
+    }
+    show_heap(trace, client);
+    fxt_flush(trace->probes.timeline.fxt);
+    timeline_destroy(&trace->probes.timeline);
+    /* A thread that is stopped in the middle of a probe leaves one, and so may every thread. */
+    if (trace->probes.unreadable)
+        log_info("%s (pid %u): %" PRIu64 " probe events were unfinished or unreadable",
+                 client->identity.name, client->identity.pid, trace->probes.unreadable);
+}
+
+static int64_t record_allocations(struct trace *trace, struct client *client, bool all,
+                                  uint64_t head)
+{
+    struct ring *ring = &client->segment->events;
+    size_t count = allocations_drain(&trace->allocations, client, all ? ring->head : head);
+    if (trace->ending)
+        stop_recording(trace, client);
+    else if (all)
+        memtrace_flush(trace->allocations.encoder);
+    else
+        memtrace_pump(trace->allocations.encoder);
+    return count + ring_used(ring) / (sizeof(struct segment_event) / 8) >= MANY_EVENTS
+               ? TRACE_BUSY_POLL_NS
+               : POLL_NS;
+}
+
+static int64_t record_probes(struct trace *trace, struct client *client, bool all)
+{
+    enum probe_progress progress =
+        probe_reader_drain(&trace->probes, trace->ending ? PROBE_READ_LAST
+                                           : all         ? PROBE_READ_ALL
+                                                         : PROBE_READ_SOME);
+    if (trace->ending && progress != PROBES_WAITING)
+        stop_recording(trace, client);
+    return progress == PROBES_BEHIND ? 0 : progress == PROBES_QUIET ? POLL_NS : TRACE_BUSY_POLL_NS;
+}
+
+int64_t trace_step(struct trace *trace, struct client *client, enum traces_occasion occasion,
+                   uint64_t head)
+{
+    if (!trace_is_open(trace))
+        return -1;
+    struct stream *stream = trace->channel.stream;
+    if (occasion == TRACES_END && !trace->ending) {
+        trace->ending = true;
+        client->segment->control.wants &= ~wanted_bit(trace);
+    }
+    if (trace->awaits_file && client->gone) {
+        stream_fail(stream, "the program ended before it sent the file");
+        stream_finish(stream, 0);
+    }
+    size_t backlog = stream_backlog(stream);
+    channel_pump(&trace->channel);
+    bool flowing = stream_backlog(stream) != backlog;
+
+    int64_t delay_ns = POLL_NS;
+    bool all = trace->ending || occasion == TRACES_FLUSH;
+    if (trace->recording && !stream_error(stream))
+        delay_ns = trace->kind == TRACE_MEMTRACE ? record_allocations(trace, client, all, head)
+                                                 : record_probes(trace, client, all);
+    if (stream_error(stream))
+        stop_recording(trace, client);
+    report(trace, client, stream_error(stream));
+    /* While probes are still to be read, an empty stream is not yet the end. */
+    bool ends = trace->recording ? trace->ending && stream_backlog(stream) : true;
+    if (ends && channel_has_drained(&trace->channel)) {
+        trace_close(trace, client);
+        return -1;
+    }
+    if (!stream_backlog(stream))
+        return delay_ns;
+    return flowing ? TRACE_BUSY_POLL_NS / 8 : 5 * TRACE_BUSY_POLL_NS;
+}
+
+void trace_close(struct trace *trace, struct client *client)
+{
+    if (!trace_is_open(trace))
+        return;
+    stop_recording(trace, client);
+    stream_finish(trace->channel.stream, 0);
+    report(trace, client, stream_error(trace->channel.stream));
+    channel_close(&trace->channel);
+    trace->awaits_file = false;
+}
