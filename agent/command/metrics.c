@@ -35,13 +35,15 @@ struct metrics {
 static bool load_library(struct metrics *metrics, struct error *error)
 {
     void *library = dlopen(HTTP_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    return (library && (metrics->start_daemon = dlsym(library, "MHD_start_daemon")) &&
-            (metrics->stop_daemon = dlsym(library, "MHD_stop_daemon")) &&
-            (metrics->create_response = dlsym(library, "MHD_create_response_from_buffer")) &&
-            (metrics->add_header = dlsym(library, "MHD_add_response_header")) &&
-            (metrics->queue_response = dlsym(library, "MHD_queue_response")) &&
-            (metrics->destroy_response = dlsym(library, "MHD_destroy_response"))) ||
-           error_set(error, "serving metrics needs libmicrohttpd: %s", dlerror());
+    if (library && (metrics->start_daemon = dlsym(library, "MHD_start_daemon")) &&
+        (metrics->stop_daemon = dlsym(library, "MHD_stop_daemon")) &&
+        (metrics->create_response = dlsym(library, "MHD_create_response_from_buffer")) &&
+        (metrics->add_header = dlsym(library, "MHD_add_response_header")) &&
+        (metrics->queue_response = dlsym(library, "MHD_queue_response")) &&
+        (metrics->destroy_response = dlsym(library, "MHD_destroy_response")))
+        return true;
+    error_set(error, "serving metrics needs libmicrohttpd: %s", dlerror());
+    return false;
 }
 
 static enum MHD_Result reply(const struct metrics *metrics, struct MHD_Connection *connection,

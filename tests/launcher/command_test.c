@@ -159,7 +159,7 @@ static void it_returns_before_a_daemon_and_its_agent_leaves_after(void **state)
 {
     (void)state;
     struct child child =
-        shell("log=$(\"$0\" run --log info \"$2\" daemon 2>&1 3>&1); echo \"$log\"");
+        shell("log=$(\"$0\" run \"$2\" daemon 2>&1 3>&1); echo \"$log\"");
     assert_contains(child.out, "flame graph");
     const char *notice = strstr(child.out, "still running; process ");
     require(notice, "no agent is named in:\n%s", child.out);
