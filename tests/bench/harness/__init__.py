@@ -1,0 +1,1 @@
+"""Measures smolder beside its peers. The entry point is tests/bench/run."""
