@@ -17,6 +17,7 @@ _Static_assert((int)TRACE_DESTINATION_SIZE == SETTINGS_PATH_SIZE, "a setting fit
 _Static_assert(TRACE_CONTEXT_SIZE == sizeof process.settings.memtrace_context, "likewise");
 
 static struct destinations_host memtrace_host;
+static int64_t first_start_ns; /* files written since are kept, over later starts too */
 
 static const char *setting_of(enum trace_kind kind)
 {
@@ -77,7 +78,7 @@ int destinations_open_trace(const char *pattern, char path[TRACE_DESTINATION_SIZ
 {
     int saved_errno = errno, cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    int file = destination_open(pattern, (uint32_t)local.pid, identity_get()->run_start_ns, path,
+    int file = destination_open(pattern, (uint32_t)local.pid, first_start_ns, path,
                                 TRACE_DESTINATION_SIZE);
     file = file < 0 ? -errno : file;
     pthread_setcancelstate(cancel_state, NULL);
@@ -132,6 +133,8 @@ void destinations_begin(void)
         destination_is_tcp(settings->memtrace) &&
         !destinations_look_up(settings->memtrace, &memtrace_host, &error))
         log_warn("there will be no allocation trace: %s", error.message);
+    if (!first_start_ns)
+        first_start_ns = system_unix_time();
     local.claims_wanted = process_agent_is_inside();
 }
 

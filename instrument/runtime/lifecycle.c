@@ -33,7 +33,7 @@ int __cxa_atexit(void (*function)(void *), void *argument, void *module);
 extern HIDDEN void *__dso_handle;
 
 static _Thread_local int cancel_state;
-static bool loaded, started_by_program;
+static bool loaded, started_by_program, taking_over;
 static enum settings_verdict verdict;
 static struct error load_problem;
 static struct settings *environment_settings; /* set aside at the first start with options */
@@ -95,8 +95,9 @@ static void check_that_we_see_malloc(void)
 static bool has_something_to_report(void)
 {
     const struct segment *segment = local.segment;
-    return local.heap_samples || local.time_samples || local.live_bytes ||
-           process.settings.memtrace[0] || process.settings.trace[0] ||
+    /* A start that takes over can have the traces' files, if they stay empty until then. */
+    bool traces = !taking_over && (process.settings.memtrace[0] || process.settings.trace[0]);
+    return local.heap_samples || local.time_samples || local.live_bytes || traces ||
            (segment && (segment->control.notice_count || segment->control.dump.asked ||
                         segment->control.order.asked));
 }
@@ -351,7 +352,9 @@ enum smolder_status lifecycle_start(const struct setting_override *overrides, si
         return SMOLDER_ERROR_DISABLED;
     }
     if (count || !process.running) {
+        taking_over = true;
         lifecycle_stop();
+        taking_over = false;
         if (keeper_lingers()) {
             error_set(error, "the agent of the last run is still busy; try again later");
             return SMOLDER_ERROR_RUNNING;

@@ -85,7 +85,7 @@ static void the_default_file_and_the_limits_are_the_programs(void **state)
 static void a_forked_child_answers_the_signal_too(void **state)
 {
     (void)state;
-    for (enum home home = LAUNCHER; home <= SIDECAR; home++) {
+    for (enum home home = 0; home <= SIDECAR; home++) {
         const char *path = new_path();
         struct stay stay =
             stay_begin(home, to(path), STRINGS(program, "idle-child"), STRINGS(ON_SIGNAL));

@@ -218,6 +218,18 @@ static void a_reader_that_reads_nothing_holds_up_nobody(void **state)
     assert_int_equal(scratch_count(stay.log, "the reader went away"), 1);
 }
 
+static void a_resolver_that_hangs_holds_up_no_profile(void **state)
+{
+    (void)state;
+    struct stay stay =
+        stay_begin(LAUNCHER, to("tcp://localhost:9"), STRINGS(program, "reuse"),
+                   STRINGS(EVERY_BLOCK, "LD_PRELOAD=" TEST_LIBRARY("traces_hung_resolver"),
+                           "SMOLDER_EXIT_TIMEOUT=200ms"));
+    stay_end(&stay, 0);
+    assert_int_equal(scratch_count(stay.log, "there was no connection in time"), 1);
+    assert_contains(stay.log, "brief_blocks");
+}
+
 static void events_that_find_the_ring_full_are_counted(void **state)
 {
     (void)state;
@@ -264,6 +276,7 @@ int main(void)
         cmocka_unit_test(the_callback_hears_once_of_a_reader_that_left),
         cmocka_unit_test(a_failure_is_said_once_and_profiles_go_on),
         cmocka_unit_test(a_reader_that_reads_nothing_holds_up_nobody),
+        cmocka_unit_test(a_resolver_that_hangs_holds_up_no_profile),
         cmocka_unit_test(events_that_find_the_ring_full_are_counted),
         cmocka_unit_test(a_restarted_sidecar_gets_a_new_file),
     };

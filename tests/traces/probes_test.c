@@ -1,5 +1,6 @@
+#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tests/traces/fxt_decoded.h"
@@ -165,6 +166,52 @@ static void a_forked_child_has_its_own_trace(void **state)
     }
 }
 
+static void a_child_that_only_probes_gets_an_agent(void **state)
+{
+    (void)state;
+    struct stay stay;
+    fxt_decoded_destroy(run(INSIDE, STRINGS(program, "busy-child"), &stay));
+    assert_true(stay_number(&stay, "threads ") > 1);
+}
+
+static void a_second_start_keeps_the_first_trace(void **state)
+{
+    (void)state;
+    for (enum home home = 0; home < HOMES; home++) {
+        const char *path = new_path();
+        struct stay stay = stay_begin(home, to(path), STRINGS(program, "restarts"), NULL);
+        stay_end(&stay, 0);
+        struct timeline_file *first = fxt_decode(path);
+        struct timeline_file *second = fxt_decode(numbered(path, stay_number(&stay, "pid ")));
+        assert_int_equal(fxt_count(first, "work"), 1);
+        assert_int_equal(fxt_count(second, "work"), 5);
+        fxt_decoded_destroy(first);
+        fxt_decoded_destroy(second);
+    }
+}
+
+/* The trace is larger than the agent's own buffer, so most of it must wait in the program's. */
+static void a_late_reader_of_a_pipe_gets_every_event(void **state)
+{
+    (void)state;
+    const char *fifo = new_path(), *copy = new_path();
+    assert_int_equal(mkfifo(fifo, 0666), 0);
+    int held = open(fifo, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stay stay = stay_begin(SIDECAR, to(fifo), STRINGS(program, "phases", "20000"), NULL);
+    child_nudge(&stay.program);
+    child_await_text(stay.program.out_path, "done");
+    struct child reader = child_start(STRINGS("cp", fifo, copy), NULL);
+    child_await_text(copy, "");
+    child_wait(&stay.program);
+    child_wait(&reader);
+    rig_stop(&stay.rig);
+    close(held);
+    struct timeline_file *file = fxt_decode(copy);
+    assert_int_equal(fxt_count(file, "filler"), 20000);
+    assert_int_equal(fxt_count(file, "last"), 1);
+    fxt_decoded_destroy(file);
+}
+
 static void early_events_reach_the_first_trace(void **state)
 {
     (void)state;
@@ -292,6 +339,9 @@ int main(void)
         cmocka_unit_test(times_are_the_clocks_with_ticks_and_without),
         cmocka_unit_test(the_heap_in_use_is_a_counter),
         cmocka_unit_test(a_forked_child_has_its_own_trace),
+        cmocka_unit_test(a_child_that_only_probes_gets_an_agent),
+        cmocka_unit_test(a_second_start_keeps_the_first_trace),
+        cmocka_unit_test(a_late_reader_of_a_pipe_gets_every_event),
         cmocka_unit_test(early_events_reach_the_first_trace),
         cmocka_unit_test(a_full_early_buffer_turns_the_probes_off),
         cmocka_unit_test(with_no_destination_nothing_shows),

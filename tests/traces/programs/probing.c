@@ -94,6 +94,28 @@ static void family(const char *unused)
     work(5);
 }
 
+static void busy_in_child(void)
+{
+    work(100000);
+    printf("threads %d\n", count_entries("/proc/self/task"));
+}
+
+static void busy_child(const char *unused)
+{
+    (void)unused;
+    run_in_child(busy_in_child);
+}
+
+static void restarts(const char *unused)
+{
+    (void)unused;
+    work(1);
+    EXPECT(smolder_start(NULL, NULL) == SMOLDER_OK && smolder_stop() == SMOLDER_OK);
+    work(2);
+    EXPECT(smolder_start(NULL, NULL) == SMOLDER_OK);
+    work(3);
+}
+
 static void start(const char *path)
 {
     struct smolder_trace_options options = {
@@ -184,7 +206,8 @@ int main(int argc, char **argv)
         {"timed", timed},         {"heap", heap},
         {"family", family},       {"early", early},
         {"unstarted", unstarted}, {"phases", phases},
-        {"signals", signals},     {0},
+        {"signals", signals},     {"busy-child", busy_child},
+        {"restarts", restarts},   {0},
     };
     return run_scenario(scenarios, argc, argv);
 }
