@@ -31,5 +31,5 @@ template <typename Key> static std::string most_common(const std::string &text)
 
 std::string describe(const std::string &text)
 {
-    return most_common<std::string>(text) + most_common<long>(text) + most_common<double>(text);
+    return most_common<std::string>(text);
 }

@@ -48,12 +48,12 @@ def run(bench: Bench) -> None:
         target = ["", ""]
         if variant.uploads:
             what = f"Instructions added to a pair ({variant})"
-            target = report.judge(bench, what, Estimate.exact(added), TARGET, digits=1)
+            target = report.judge(bench, what, Estimate.exact(added), TARGET, digits=2)
         rows.append(
             [
                 variant,
                 f"{growth(variant, 0) / extra:.1f}",
-                f"{added:.1f}" if variant != variant.baseline else "",
+                f"{added:.2f}" if variant != variant.baseline else "",
                 growth(variant, 1) if variant.profiles else "",
                 *target,
             ]
