@@ -89,7 +89,8 @@ static void serve_run(struct vigil *vigil)
         deliver_so_far(vigil);
         summarize(vigil->plan);
         log_line(vigil->plan->settings->server[0] ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
-                 "descendants of the command are still running; process %d profiles them", getpid());
+                 "descendants of the command are still running; process %d profiles them",
+                 getpid());
     }
     if (end.outlived)
         serve_descendants(vigil);

@@ -158,8 +158,7 @@ static void the_library_may_lie_in_a_folder_with_spaces_and_colons(void **state)
 static void it_returns_before_a_daemon_and_its_agent_leaves_after(void **state)
 {
     (void)state;
-    struct child child =
-        shell("log=$(\"$0\" run \"$2\" daemon 2>&1 3>&1); echo \"$log\"");
+    struct child child = shell("log=$(\"$0\" run \"$2\" daemon 2>&1 3>&1); echo \"$log\"");
     assert_contains(child.out, "flame graph");
     const char *notice = strstr(child.out, "still running; process ");
     require(notice, "no agent is named in:\n%s", child.out);
