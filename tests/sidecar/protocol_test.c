@@ -21,7 +21,7 @@ enum {
     MODULES = 8923392,
     SITES = 13117696,
     FRAMES = 29894912,
-    SEGMENT_SIZE = 80226560,
+    SEGMENT_SIZE = 148521152,
     KEY = 0x5eed,
     PID = 4242,
 };
@@ -104,6 +104,7 @@ static void put_heap(char *segment)
     put32(segment + CONTROL + 4, 2);
     put32(segment + CONTROL + 8, 2);
     put64(segment + CONTROL + 16, 7000);
+    put64(segment + CONTROL + 312, 0x99); /* whose heir it is */
 }
 
 static void put_times(char *segment)
@@ -232,6 +233,7 @@ static void a_client_of_version_1_is_served(void **state)
     assert_string_equal(profiles_comment(heap, "process"), "0000000000abcdef");
     assert_string_equal(profiles_comment(heap, "process_start"), "1700000000000000001");
     assert_string_equal(profiles_comment(heap, "run"), "0000000000000077");
+    assert_string_equal(profiles_comment(heap, "heir_of"), "0000000000000099");
     assert_string_equal(profiles_comment(heap, "final"), "1");
     profiles_destroy(heap);
     assert_int_equal(time_in(&rig, "cpu", "cpu", "rig_start"), 30000000);
