@@ -84,6 +84,8 @@ void traces_open(struct client *client, const struct settings *settings,
     for (enum trace_kind kind = 0; kind < TRACE_KINDS; kind++)
         follow_settings(client, kind);
     segment->control.wants |= SEGMENT_WANTS_KNOWN;
+    if (trace_is_open(&client->traces->traces[TRACE_MEMTRACE]))
+        segment->control.losses[SEGMENT_LOSS_HEAP_EVENTS] += segment->traces.events_missed;
 }
 
 void traces_mark(struct client *client)

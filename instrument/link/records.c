@@ -64,7 +64,10 @@ bool records_write_wanted_event(struct segment *segment, const struct segment_ev
 {
     bool wanted =
         (segment->control.wants & SEGMENT_WANTS_HEAP_EVENTS) || process.settings.memtrace[0];
-    uint64_t limit = wanted ? RING_MAX_WORDS : EARLY_EVENT_WORDS;
+    /* An agent outside that has the segment is about to say whether it wants a trace. */
+    int cause;
+    bool likely_wanted = wanted || (!process_agent_is_inside() && link_is_delivered(&cause));
+    uint64_t limit = likely_wanted ? RING_MAX_WORDS : EARLY_EVENT_WORDS;
     if (event->kind == SEGMENT_EVENT_ALLOC)
         limit /= 2;
     else
@@ -77,6 +80,8 @@ bool records_write_wanted_event(struct segment *segment, const struct segment_ev
     }
     if (!written && wanted)
         link_count_loss(SEGMENT_LOSS_HEAP_EVENTS, 1);
+    else if (!written && likely_wanted)
+        segment->traces.events_missed++;
     /* A burst must not wait for the agent's next look. */
     if (written && wanted && event->kind == SEGMENT_EVENT_ALLOC &&
         event->block % WAKE_EVERY_ALLOCATIONS == 0 &&

@@ -15,13 +15,14 @@
 #include "instrument/probes/clock.h"
 #include "instrument/runtime/keeper.h"
 
-enum { EARLY_CHUNKS = 64, WAKE_EVERY_CHUNKS = 32 };
+enum { EARLY_CHUNKS = 64, WAKE_EVERY_CHUNKS = 32, ALL_SLICES = 1 << 30 };
 #define EARLY_AREA_SIZE offsetof(struct probe_area, words[EARLY_CHUNKS])
 
 int smolder_probes_on = 1;
 _Thread_local struct probe_writer probe_writer;
 
-static _Atomic uint32_t last_epoch; /* a child counts on from its parent's */
+static _Atomic uint32_t last_epoch;                /* a child counts on from its parent's */
+static _Atomic uint16_t moved_words[PROBE_CHUNKS]; /* how far each chunk got through a move */
 static pthread_key_t thread_key;
 static bool have_key;
 
@@ -136,6 +137,11 @@ static void close_chunk(struct probe_area *area)
         chunk->end = (uint32_t)(writer->cursor - area->words[writer->chunk]);
         system_call(SYS_prctl, PR_GET_NAME, chunk->thread_name);
         atomic_store_explicit(&chunk->state, PROBE_CHUNK_CLOSED, memory_order_release);
+    } else if (writer->limit && local.probes_have_moved &&
+               writer->limit - writer->cursor != PROBE_CHUNK_WORDS - moved_words[writer->chunk]) {
+        /* The move missed our last record, which may have been an end. */
+        writer->gap.events++;
+        writer->gap.ends = ALL_SLICES;
     }
     writer->cursor = writer->limit = NULL;
 }
@@ -303,6 +309,7 @@ static void move_chunk(struct probe_area *to, const struct probe_area *from, siz
     struct probe_chunk *chunk = memcpy(&to->chunks[index], old, sizeof *old);
     chunk->taken = first;
     chunk->end = end;
+    moved_words[index] = (uint16_t)end;
     chunk->state = PROBE_CHUNK_CLOSED;
     to->busy[index / 64] |= UINT64_C(1) << index % 64;
 }
@@ -335,6 +342,7 @@ bool buffers_move(struct segment *segment)
     if (!to && (from->definition_words || local.early_probe_area))
         to = early_area();
     local.probes_moving = true;
+    local.probes_have_moved = from != NULL;
     local.probe_epoch = 0;
     do {
         if (to && from)

@@ -35,7 +35,7 @@ struct process_local {
 
     /* Of probes/. Every probe reads the epoch, so the sums below stay off its cache line. */
     _Alignas(64) _Atomic uint32_t probe_epoch;
-    _Atomic bool probes_moving, probes_were_wanted;
+    _Atomic bool probes_moving, probes_have_moved, probes_were_wanted;
     _Atomic(struct probe_area *) probe_area, early_probe_area;
     _Alignas(64) _Atomic int64_t probed_bytes;
 

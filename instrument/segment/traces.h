@@ -58,7 +58,8 @@ struct segment_traces {
     int64_t dump_depth;
     _Atomic uint32_t dump_sent;     /* the last request for which a MESSAGE_FILE went out */
     _Atomic uint32_t has_dump_file; /* the agent's */
-    uint64_t reserved[23];
+    _Atomic uint64_t events_missed; /* heap events dropped before the agent said what it wants */
+    uint64_t reserved[22];
     char context[TRACE_CONTEXT_SIZE];
     struct trace_status status[TRACE_KINDS];
     struct trace_order order;

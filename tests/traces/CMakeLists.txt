@@ -9,8 +9,7 @@ endif()
 
 foreach(name allocating probing)
   add_executable(traces_${name} programs/${name}.c)
-  target_compile_options(traces_${name} PRIVATE -g -fno-builtin -fno-optimize-sibling-calls
-                         $<$<C_COMPILER_ID:GNU>:-fno-ipa-icf>)
+  target_compile_options(traces_${name} PRIVATE -g -fno-builtin -fno-optimize-sibling-calls)
   target_link_libraries(traces_${name} PRIVATE smolder::smolder Threads::Threads)
 endforeach()
 

@@ -3,9 +3,11 @@
 #include <math.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/output/decoded.h"
+#include "tests/standin/standin.h"
 #include "tests/traces/homes.h"
 
 #define EVERY_BLOCK "SMOLDER_SAMPLE_BYTES=1"
@@ -238,6 +240,7 @@ static void events_that_find_the_ring_full_are_counted(void **state)
         stay_begin(SIDECAR, to(path), STRINGS(program, "flood"), STRINGS(EVERY_BLOCK));
     rig_await_connection(&stay.rig, stay.program.pid);
     kill(stay.rig.sidecar.pid, SIGSTOP);
+    assert_int_equal(waitpid(stay.rig.sidecar.pid, NULL, WUNTRACED), stay.rig.sidecar.pid);
     child_nudge(&stay.program);
     child_await_text(stay.program.out_path, "flooded");
     kill(stay.rig.sidecar.pid, SIGCONT);
@@ -248,6 +251,42 @@ static void events_that_find_the_ring_full_are_counted(void **state)
     assert_contains(stay.log, scratch_text("%zu events are missing from the allocation trace",
                                            100000 - totals.allocations));
     decoded_destroy(trace);
+}
+
+static void a_burst_before_the_sidecar_answers_is_kept_or_counted(void **state)
+{
+    (void)state;
+    const char *path = new_path();
+    struct rig rig = rig_plan();
+    rig_start(&rig, STRINGS("--memtrace", path));
+    kill(rig.sidecar.pid, SIGSTOP);
+    assert_int_equal(waitpid(rig.sidecar.pid, NULL, WUNTRACED), rig.sidecar.pid);
+    struct child child =
+        child_run(STRINGS(program, "flood"),
+                  STRINGS(EVERY_BLOCK, scratch_text("SMOLDER_SIDECAR=%s", rig.socket)));
+    assert_int_equal(child.status, 0);
+    kill(rig.sidecar.pid, SIGCONT);
+    rig_stop(&rig);
+    struct decoded *trace = decoded_read(path);
+    size_t kept = decoded_totals(trace, "brief_blocks").allocations;
+    assert_true(kept > 20000);
+    assert_contains(rig.sidecar.err, scratch_text("%zu events are missing", 100000 - kept));
+    decoded_destroy(trace);
+}
+
+static void a_trace_and_uploads_agree(void **state)
+{
+    (void)state;
+    struct standin *server = standin_start(NULL);
+    const char *path = new_path();
+    struct stay stay =
+        stay_begin(INSIDE, to(path), STRINGS(program, "idle"),
+                   STRINGS(EVERY_BLOCK, standin_setting(server), "SMOLDER_EXIT_TIMEOUT=30s"));
+    stay_end(&stay, 0);
+    assert_blocks(path, "late_blocks", 4000, 100, 100);
+    assert_int_equal(
+        standin_total(server, QUERY(.type = TYPE_ALLOC_SPACE, .function = "late_blocks")), 400000);
+    standin_stop(server);
 }
 
 static void a_restarted_sidecar_gets_a_new_file(void **state)
@@ -278,6 +317,8 @@ int main(void)
         cmocka_unit_test(a_reader_that_reads_nothing_holds_up_nobody),
         cmocka_unit_test(a_resolver_that_hangs_holds_up_no_profile),
         cmocka_unit_test(events_that_find_the_ring_full_are_counted),
+        cmocka_unit_test(a_burst_before_the_sidecar_answers_is_kept_or_counted),
+        cmocka_unit_test(a_trace_and_uploads_agree),
         cmocka_unit_test(a_restarted_sidecar_gets_a_new_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/traces/fxt_decoded.h"
@@ -232,6 +233,23 @@ static void early_events_reach_the_first_trace(void **state)
     }
 }
 
+static void threads_may_probe_through_starts_stops_and_forks(void **state)
+{
+    (void)state;
+    for (enum home home = 0; home <= LAUNCHER; home++) {
+        struct stay stay = stay_begin(home, to(NULL), STRINGS(program, "turmoil", "8"), NULL);
+        stay_end(&stay, 0);
+        for (int round = 0; round < 8; round++) {
+            struct timeline_file *file =
+                fxt_decode(stay_file(&stay, scratch_text("%d.fxt", round)));
+            assert_int_equal(fxt_count(file, "round"), 1);
+            for (const struct shown *at = file->events; at < file->events + file->count; at++)
+                assert_true(strcmp(at->name, "work") != 0 || (!at->depth && value_of(at) < 20));
+            fxt_decoded_destroy(file);
+        }
+    }
+}
+
 static void a_full_early_buffer_turns_the_probes_off(void **state)
 {
     (void)state;
@@ -279,6 +297,7 @@ static void a_full_buffer_drops_and_counts_and_slices_stay_paired(void **state)
     child_await_text(stay.program.out_path, "ready");
     rig_await_connection(&stay.rig, stay.program.pid);
     kill(stay.rig.sidecar.pid, SIGSTOP);
+    assert_int_equal(waitpid(stay.rig.sidecar.pid, NULL, WUNTRACED), stay.rig.sidecar.pid);
     child_nudge(&stay.program);
     child_await_text(stay.program.out_path, "done");
     kill(stay.rig.sidecar.pid, SIGCONT);
@@ -343,6 +362,7 @@ int main(void)
         cmocka_unit_test(a_second_start_keeps_the_first_trace),
         cmocka_unit_test(a_late_reader_of_a_pipe_gets_every_event),
         cmocka_unit_test(early_events_reach_the_first_trace),
+        cmocka_unit_test(threads_may_probe_through_starts_stops_and_forks),
         cmocka_unit_test(a_full_early_buffer_turns_the_probes_off),
         cmocka_unit_test(with_no_destination_nothing_shows),
         cmocka_unit_test(the_file_is_whole_after_sigkill),

@@ -162,11 +162,24 @@ SMOLDER_INLINE_ struct smolder_probe_argument smolder_probe_string_(const char *
 
 /* Nothing is evaluated, yet variables that only probes use do not become unused. */
 #define SMOLDER_TRACE_NOW() UINT64_C(0)
-#define SMOLDER_FIRE_(kind, category, name) ((void)sizeof(category), (void)sizeof(name))
-#define SMOLDER_FIRE_WITH_(kind, category, name, ...) \
-    ((void)sizeof(smolder_probe_ignore_(category, name, __VA_ARGS__)))
+#define SMOLDER_FIRE_(kind, category, name) SMOLDER_IGNORE_(category, name)
+#define SMOLDER_FIRE_WITH_(kind, category, name, ...) SMOLDER_IGNORE_(category, name, __VA_ARGS__)
 #define SMOLDER_SCOPE_(category, name, begin) begin
-int smolder_probe_ignore_(const char *category, ...);
+#define SMOLDER_IGNORE_(...)                    \
+    do {                                        \
+        if (smolder_probe_never_())             \
+            smolder_probe_ignore_(__VA_ARGS__); \
+    } while (0)
+
+SMOLDER_INLINE_ int smolder_probe_never_(void)
+{
+    return 0;
+}
+
+static inline __attribute__((unused)) void smolder_probe_ignore_(const char *category, ...)
+{
+    (void)category;
+}
 
 #else
 

@@ -4,6 +4,7 @@
 
 #include "tests/traces/programs/common.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it defines a function */
 #define SITE(name, size)                              \
     __attribute__((noinline)) static void *name(void) \
     {                                                 \
@@ -11,6 +12,7 @@
         EXPECT(block);                                \
         return block;                                 \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 SITE(kept_blocks, 1000)
 SITE(brief_blocks, 200)

@@ -4,6 +4,8 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <smolder/probes.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
@@ -151,6 +153,38 @@ static void unstarted(const char *unused)
            count_entries("/proc/self/fd") == descriptors);
 }
 
+static atomic_bool leaving;
+
+static void *probe_on(void *unused)
+{
+    while (!leaving) {
+        work(20);
+        usleep(50);
+    }
+    return unused;
+}
+
+/* Other threads probe through every start, stop and fork. */
+static void turmoil(const char *count)
+{
+    pthread_t ids[3];
+    for (int i = 0; i < 3; i++)
+        EXPECT(pthread_create(&ids[i], NULL, probe_on, NULL) == 0);
+    for (long round = 0; round < strtol(count, NULL, 10); round++) {
+        char path[32];
+        snprintf(path, sizeof path, "%ld.fxt", round);
+        EXPECT(smolder_start(NULL, NULL) == SMOLDER_OK);
+        start(path);
+        run_in_child(in_child);
+        SMOLDER_TRACE_INSTANT("test", "round");
+        EXPECT(round % 2 || smolder_trace_stop() == SMOLDER_OK);
+        EXPECT(smolder_stop() == SMOLDER_OK);
+    }
+    leaving = true;
+    for (int i = 0; i < 3; i++)
+        pthread_join(ids[i], NULL);
+}
+
 static void phases(const char *count)
 {
     SMOLDER_TRACE_BEGIN("test", "around");
@@ -189,7 +223,7 @@ static void signals(const char *jumping)
 {
     static volatile long count;
     jumps = jumping != NULL;
-    signal(SIGALRM, on_alarm);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
     if (!sigsetjmp(escape, 1))
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, NULL);
     for (; handled < 100 && count < 2000000; count++)
@@ -202,12 +236,19 @@ static void signals(const char *jumping)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"threads", threads},     {"many-threads", many_threads},
-        {"timed", timed},         {"heap", heap},
-        {"family", family},       {"early", early},
-        {"unstarted", unstarted}, {"phases", phases},
-        {"signals", signals},     {"busy-child", busy_child},
-        {"restarts", restarts},   {0},
+        {"threads", threads},
+        {"many-threads", many_threads},
+        {"timed", timed},
+        {"heap", heap},
+        {"family", family},
+        {"early", early},
+        {"unstarted", unstarted},
+        {"phases", phases},
+        {"signals", signals},
+        {"busy-child", busy_child},
+        {"restarts", restarts},
+        {"turmoil", turmoil},
+        {0},
     };
     return run_scenario(scenarios, argc, argv);
 }
