@@ -22,6 +22,19 @@ static inline long processor_syscall(long number, long a, long b, long c, long d
     return number;
 }
 
+/* Valgrind's client request 0x1001. On a real processor these instructions change nothing. */
+static inline bool processor_is_valgrind(void)
+{
+    volatile uint64_t request[6] = {0x1001};
+    uint64_t answer = 0;
+    __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi\n"
+                     "xchgq %%rbx, %%rbx"
+                     : "+d"(answer)
+                     : "a"(request)
+                     : "cc", "memory");
+    return answer;
+}
+
 /* Subtracts, and tells whether that used up the counter. Compilers need three instructions. */
 static inline bool processor_count_down(uint64_t *counter, uint64_t amount)
 {

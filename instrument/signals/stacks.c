@@ -49,7 +49,9 @@ static void make_room(const stack_t *programs, ucontext_t *context)
 void stacks_lend(char *stack, ucontext_t *context)
 {
     stack_t current = {0};
-    if (!stack || self.lent || system_call(SYS_sigaltstack, NULL, &current) != 0)
+    /* Callgrind aborts if a handler's stack lies above its thread's. */
+    if (!stack || self.lent || processor_is_valgrind() ||
+        system_call(SYS_sigaltstack, NULL, &current) != 0)
         return;
     self.lent = stack;
     make_room(&current, context);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/uio.h>
 
 #include "instrument/runtime/system.h"
@@ -9,6 +10,10 @@
 /* The kernel reads the new mask before it rejects the operation. It would not read a null one. */
 bool memory_is_readable(uintptr_t address)
 {
+    /* Valgrind rejects it unread, and complains. This wakes nobody, after reading the word. */
+    if (unlikely(processor_is_valgrind()))
+        return system_call(SYS_futex, address & -(uintptr_t)8, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0,
+                           &(uint32_t){0}, 0) != -EFAULT;
     return address >= SYSTEM_PAGE &&
            system_call(SYS_rt_sigprocmask, -1, address & -(uintptr_t)8, NULL, 8) == -EINVAL;
 }
