@@ -123,7 +123,8 @@ static void take_sample(void *context)
     struct timed_thread *thread = this_thread.timed;
     int64_t used_ns = take_time(thread);
     thread->blocks_ticks = !context;
-    if (!context || (is_overdue(used_ns) && processor_just_set_mask(context))) {
+    /* A thread that runs in short bursts can miss a few jiffies by chance, but not this many. */
+    if (!context || (is_overdue(used_ns / 4) && processor_just_set_mask(context))) {
         report_blocked(thread, used_ns);
         return;
     }
