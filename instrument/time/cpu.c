@@ -122,9 +122,11 @@ static void take_sample(void *context)
 {
     struct timed_thread *thread = this_thread.timed;
     int64_t used_ns = take_time(thread);
+    /* A thread that runs in short bursts can miss a few jiffies by chance. So unless a hook saw it
+     * block our signal, it must be long overdue. */
+    bool is_late = is_overdue(thread->blocks_ticks ? used_ns : used_ns / 4);
     thread->blocks_ticks = !context;
-    /* A thread that runs in short bursts can miss a few jiffies by chance, but not this many. */
-    if (!context || (is_overdue(used_ns / 4) && processor_just_set_mask(context))) {
+    if (!context || (is_late && processor_just_set_mask(context))) {
         report_blocked(thread, used_ns);
         return;
     }

@@ -29,3 +29,6 @@ foreach(subject cpu signals wait)
 endforeach()
 smolder_process_test(time_labels_test SOURCES labels_test.c LIBS time_subject test_standin)
 add_dependencies(real_server_test time_labelled)
+
+# With every core busy, the scheduler can keep a thread off the jiffies at which timers fire.
+set_tests_properties(time_cpu_test time_signals_test PROPERTIES PROCESSORS 2)
