@@ -73,7 +73,7 @@ struct settings {
     uint64_t queue_bytes;
     uint64_t output_limit_bytes;
     double dump_threshold_percent;
-    uint64_t dump_depth; /* 0: all */
+    uint64_t dump_depth;         /* 0: all */
     uint64_t symbol_cache_bytes; /* 0: by where the agent runs */
     int64_t grace_ns;
     uint64_t max_clients;

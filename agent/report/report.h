@@ -61,7 +61,7 @@ struct report {
     struct intern lost_names;
     struct tally lost;
     int64_t old_after_ns;
-    int64_t peak_error; /* the largest standard error of a process's peak, in bytes */
+    int64_t peak_error;       /* the largest standard error of a process's peak, in bytes */
     const char *default_type; /* that another profiler's file asks for, or NULL */
     const char *period_type, *period_unit;
     int64_t period;
