@@ -5,6 +5,7 @@
 #include "instrument/runtime/process.h"
 #include "instrument/runtime/thread.h"
 #include "instrument/signals/watch.h"
+#include "instrument/unwind/workspace.h"
 
 static _Thread_local struct {
     uint64_t kept_open;
@@ -46,6 +47,12 @@ bool masks_close(int number, ucontext_t *context)
 
 static int change_mask(int how, const sigset_t *set, sigset_t *old)
 {
+    /* libunwind blocks signals around its locks. They are blocked already, and must stay so. */
+    if (workspace_is_running()) {
+        if (old)
+            sigfillset(old);
+        return 0;
+    }
     uint64_t tick = signal_bit(watch_tick_signal()), kept = self.kept_open;
     if (!(tick | kept) || this_thread.excluded)
         return signals_libc()->pthread_sigmask(how, set, old);

@@ -124,6 +124,12 @@ static int acquire(enum workspace_use use, uint32_t thread, uint32_t *afterwards
     }
 }
 
+bool workspace_is_running(void)
+{
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    return stacks && here - (uintptr_t)stacks < WORKSPACES * STACK_SIZE;
+}
+
 bool workspace_run(enum workspace_use use, void (*job)(void *), void *argument)
 {
     if (use == WORKSPACE_LIBUNWIND && is_libunwind_abandoned())
