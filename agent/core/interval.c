@@ -11,6 +11,8 @@
 #define CLOCK_STEP_NS (60 * NS_PER_SECOND)
 #define FURTHEST_AHEAD_NS (300 * NS_PER_SECOND) /* the server allows ten minutes */
 
+enum { MAX_STAMP_SLOTS = 100 };
+
 static const struct {
     const char *name, *meaning;
 } loss_kinds[SEGMENT_LOSS_KINDS] = {
@@ -42,10 +44,24 @@ const char *agent_loss_name(enum segment_loss kind)
     return loss_kinds[kind].name;
 }
 
+/* Forked workers that each have an agent inside start and tick together. So each waits for a
+ * millisecond of its own, which its pid picks from a cycle. */
+static int64_t delay_to_own_slot(const struct intervals *intervals, const struct client *client,
+                                 int64_t stamp_ns)
+{
+    uint64_t slots = (uint64_t)(intervals->outputs->settings->interval_ns / NS_PER_MS / 20);
+    slots = slots < MAX_STAMP_SLOTS ? slots : MAX_STAMP_SLOTS;
+    if (client->descriptor >= 0 || !intervals->outputs->uploader || !slots)
+        return 0;
+    uint64_t own = (client->identity.run_id % slots + client->identity.pid) % slots;
+    return (int64_t)((own + slots - (uint64_t)(stamp_ns / NS_PER_MS) % slots) % slots) * NS_PER_MS;
+}
+
 /* The server takes profiles with equal labels in one millisecond for duplicates. */
 static void begin(struct intervals *intervals, struct client *client, int64_t start_ns)
 {
     int64_t stamp_ns = clock_unix() - (clock_monotonic() - start_ns);
+    stamp_ns += delay_to_own_slot(intervals, client, stamp_ns);
     int64_t earliest_ns = intervals->last_stamp_ns + NS_PER_MS;
     if (stamp_ns < earliest_ns && earliest_ns - stamp_ns < CLOCK_STEP_NS)
         stamp_ns = earliest_ns;
