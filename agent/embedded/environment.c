@@ -17,7 +17,8 @@ static atomic_bool loaded;
 
 void environment_claim_thread(void)
 {
-    is_ours = loaded = true;
+    is_ours = true;
+    loaded = true;
 }
 
 /* Runs while this library is being loaded. */

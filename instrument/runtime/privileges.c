@@ -37,14 +37,14 @@ void privileges_find_next(void){EACH_CHANGE_OF_USER(FIND) FIND(unshare, ) FIND(s
                                     FIND(chroot, )}
 
 /* libc repeats these calls on every thread, and aborts if the results differ. */
-#define HOOK(name, parameters, arguments)                                     \
-    EXPORT int name parameters                                                \
-    {                                                                         \
-        bool paused = own_threads_differ_in_privilege() && lifecycle_pause(); \
-        int result = NEXT(name) arguments;                                    \
-        if (paused)                                                           \
-            lifecycle_resume();                                               \
-        return result;                                                        \
+#define HOOK(name, parameters, arguments)                                           \
+    EXPORT int name parameters                                                      \
+    {                                                                               \
+        bool paused = own_threads_differ_in_privilege() && lifecycle_pause();       \
+        int result = NEXT(name) arguments; /* NOLINT(bugprone-macro-parentheses) */ \
+        if (paused)                                                                 \
+            lifecycle_resume();                                                     \
+        return result;                                                              \
     }
 
 EACH_CHANGE_OF_USER(HOOK)

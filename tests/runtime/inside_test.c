@@ -16,9 +16,10 @@ static void profiling_goes_on_across(void **scenario)
 {
     skip_if_not_permitted(*scenario);
     const char *folder = scratch_folder();
+    /* After setuid, the wall sampler may warn that /proc is closed to it. */
     run_quietly(STRINGS(HOST, *scenario),
                 STRINGS(PRELOAD, EVERY_BLOCK, PATIENT, scratch_text("SMOLDER_OUTPUT=%s", folder),
-                        "SMOLDER_PROFILES=memory,cpu,wall"));
+                        "SMOLDER_PROFILES=memory,cpu,wall", "SMOLDER_LOG=error"));
     struct profiles *heap = profiles_load(folder, "memory");
     assert_int_equal(profiles_flat(heap, "alloc_space", "before"), 8 * MIB);
     assert_int_equal(profiles_flat(heap, "inuse_space", "before"), 8 * MIB);

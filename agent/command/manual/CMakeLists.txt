@@ -13,8 +13,8 @@ string(TIMESTAMP date %Y-%m-%d UTC) # obeys SOURCE_DATE_EPOCH
 function(fill_in file program)
   add_custom_command(
     OUTPUT ${file}
-    COMMAND ${CMAKE_COMMAND} -E env SMOLDER_COMMAND=$<TARGET_FILE:smolder_command>
-            SMOLDER_HEADERS=${headers} SMOLDER_RELEASE=${PROJECT_VERSION} SMOLDER_DATE=${date}
+    COMMAND ${CMAKE_COMMAND} -E env MANUAL_COMMAND=$<TARGET_FILE:smolder_command>
+            MANUAL_HEADERS=${headers} MANUAL_RELEASE=${PROJECT_VERSION} MANUAL_DATE=${date}
             ${SMOLDER_AWK} -f ${source}/help.awk -f ${source}/${program} ${source}/${file}.in
             > ${file}
     DEPENDS smolder_command help.awk ${program} ${file}.in ${header_files}

@@ -1,4 +1,4 @@
-# Reads the help of the command named in SMOLDER_COMMAND, for page.awk and completion.awk.
+# Reads the help of the command named in MANUAL_COMMAND, for page.awk and completion.awk.
 # Command c has name[c], summary[c], usage[c], about[c], examples[c] and option_count[c]. Its
 # option o has flags[c, o], argument[c, o], meaning[c, o] and group[c, o].
 
@@ -9,7 +9,7 @@ function fail(message) {
 
 # Fills `lines` with the command's output, and returns their number.
 function ask(arguments, lines,    call, count, line) {
-    call = "\"$SMOLDER_COMMAND\" " arguments
+    call = "\"$MANUAL_COMMAND\" " arguments
     while ((call | getline line) > 0)
         lines[++count] = line
     if (close(call) != 0 || !count)

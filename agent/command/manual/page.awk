@@ -54,7 +54,7 @@ function print_command(c) {
 }
 
 function print_declaration(header, wanted,    path, line, ending) {
-    path = ENVIRON["SMOLDER_HEADERS"] "/" header
+    path = ENVIRON["MANUAL_HEADERS"] "/" header
     while ((getline line < path) > 0) {
         if (!ending && match(line, "^#define " wanted "[(][^)]*[)]")) {
             line = substr(line, length("#define ") + 1, RLENGTH - length("#define "))
@@ -107,5 +107,5 @@ $1 == "@declare" {
 
 {
     previous = $0
-    print swap(swap($0, "@version@", ENVIRON["SMOLDER_RELEASE"]), "@date@", ENVIRON["SMOLDER_DATE"])
+    print swap(swap($0, "@version@", ENVIRON["MANUAL_RELEASE"]), "@date@", ENVIRON["MANUAL_DATE"])
 }
