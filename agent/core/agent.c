@@ -50,7 +50,9 @@ struct agent *agent_create(const struct settings *settings, const struct agent_o
     }
     agent->settings = settings;
     agent->options = *options;
-    agent->intervals = (struct intervals){.outputs = &agent->outputs, .stats = &agent->stats};
+    agent->intervals = (struct intervals){.outputs = &agent->outputs,
+                                          .stats = &agent->stats,
+                                          .last_stamp_ns = options->stamp_after_ns};
     if (outputs_open(&agent->outputs, settings, options, error))
         return agent;
     agent_finish(agent, 0, NULL);
@@ -318,6 +320,7 @@ void agent_flush(struct agent *agent)
 struct agent_stats agent_get_stats(struct agent *agent)
 {
     struct agent_stats stats = agent->stats;
+    stats.last_stamp_ns = agent->intervals.last_stamp_ns;
     stats.stacks_folded = agent->outputs.folded;
     stats.files_written = agent->outputs.written;
     stats.profiles_failed = agent->outputs.failed;

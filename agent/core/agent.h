@@ -18,6 +18,7 @@ struct agent_options {
     /* What `smolder report` groups profiles by. With 0, each program's own run is used. */
     uint64_t run_id;
     int64_t run_start_ns;
+    int64_t stamp_after_ns; /* the last_stamp_ns of an earlier agent for the same program, or 0 */
 };
 
 struct agent_stats {
@@ -27,6 +28,7 @@ struct agent_stats {
     uint64_t losses[SEGMENT_LOSS_KINDS];
     uint64_t stacks_folded; /* to fit the server's limits, or our own */
     uint64_t files_written, profiles_failed;
+    int64_t last_stamp_ns;
     struct upload_stats uploads;
     struct symbolizer_stats symbols;
 };

@@ -1,5 +1,6 @@
 /* The agent library's entry point: the agent on a thread of the program's. */
 #include <string.h>
+#include <unistd.h>
 
 #include "agent/core/agent.h"
 #include "agent/embedded/environment.h"
@@ -8,6 +9,9 @@
 __attribute__((visibility("default"))) agent_entry smolder_agent_run;
 
 static void (*hosts_thread_begin)(void);
+/* An agent that starts again must not repeat a time stamp. One runs at a time. */
+static int64_t last_stamp_ns;
+static pid_t last_pid;
 
 static void thread_begin(void)
 {
@@ -32,7 +36,11 @@ bool smolder_agent_run(const struct agent_host *host)
     struct upload_host upload = {thread_begin, host->thread_end, host->gate_enter,
                                  host->gate_leave};
     struct agent *agent = agent_create(
-        host->settings, &(struct agent_options){.open_paths = true, .host = &upload}, &error);
+        host->settings,
+        &(struct agent_options){.open_paths = true,
+                                .host = &upload,
+                                .stamp_after_ns = last_pid == getpid() ? last_stamp_ns : 0},
+        &error);
     if (!agent || !agent_add_segment(agent, host->segment, &error)) {
         log_error("nothing is profiled: %s", error.message);
         if (agent)
@@ -44,5 +52,9 @@ bool smolder_agent_run(const struct agent_host *host)
         int64_t due_ns = agent_step(agent);
         host->wait(due_ns);
     }
-    return agent_finish(agent, host->stop_deadline(), NULL);
+    struct agent_stats stats;
+    bool delivered = agent_finish(agent, host->stop_deadline(), &stats);
+    last_stamp_ns = stats.last_stamp_ns;
+    last_pid = getpid();
+    return delivered;
 }
