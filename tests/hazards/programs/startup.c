@@ -54,35 +54,28 @@ SCENARIO(libc_holds_its_locks)
 /* The agent starts, and uploads a few times, in this long. */
 #define AGENT_AT_WORK_NS (400 * NS_PER_MS)
 
-enum { VARIABLES = 3000 };
+enum { VARIABLES = 300 };
 
-/* With one thread a program may change its environment at any time, which frees the old list. */
+/* Shells put a list of their own in place, and free it at will. libcurl would make the file if it
+ * read this one. Once it is loaded, nothing may read any. */
 SCENARIO(environment_changes)
 {
-    for (int64_t end_ns = clock_monotonic() + AGENT_AT_WORK_NS; clock_monotonic() < end_ns;) {
-        char **old = environ;
-        size_t count = 0;
-        while (old[count])
-            count++;
-        /* As shells and Perl do it, without setenv. */
-        size_t size = (count + VARIABLES + 1) * sizeof *old;
-        char **own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        CHECK(own != MAP_FAILED);
-        for (size_t i = 0; i < count + VARIABLES; i++)
-            own[i] = i < count ? old[i] : "NAME=value";
-        environ = own;
-        usleep(50);
-        environ = old;
-        munmap(own, size);
-    }
+    char **old = environ, *own[] = {"SSLKEYLOGFILE=keys", NULL};
+    environ = own;
+    flush_profiles();
+    CHECK(access("keys", F_OK) != 0);
+    environ = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    leave_mark();
+    flush_profiles();
+    environ = old;
 }
 
 SCENARIO(environment_grows)
 {
-    static char names[VARIABLES / 10][16];
+    static char names[VARIABLES][16];
     for (int64_t end_ns = clock_monotonic() + AGENT_AT_WORK_NS; clock_monotonic() < end_ns;) {
         clearenv();
-        for (int i = 0; i < VARIABLES / 10; i++) {
+        for (int i = 0; i < VARIABLES; i++) {
             snprintf(names[i], sizeof names[i], "N%d=value", i);
             CHECK(putenv(names[i]) == 0);
         }
