@@ -205,7 +205,7 @@ static int64_t serve(struct agent *agent, struct client *client)
     struct segment_control *control = &client->segment->control;
     struct client_flush *flush = &client->flush;
     /* Loaded before the samples are read, so that the answer covers all that came before. */
-    uint32_t asked = control->flush.asked, state = control->state;
+    uint32_t asked = client->flush_asked, state = control->state;
     if (state == SEGMENT_REPLACED)
         return 0;
     control->heartbeat_ns = clock_monotonic();
@@ -261,18 +261,19 @@ static void dismiss(struct agent *agent, struct client **link)
     client_close(client);
 }
 
-/* A process that is found gone has sent all its files, so those are taken in afterwards. */
+/* A process that is found gone or flushing has sent its files, so those are taken afterwards. */
 static void look_around(struct agent *agent)
 {
     for (struct client *client = agent->clients; client; client = client->next)
         traces_mark(client);
     take_messages(agent);
-    bool any_gone = false;
+    bool any_due = false;
     for (struct client *client = agent->clients; client; client = client->next) {
         client_check_alive(client);
-        any_gone |= client->gone;
+        client->flush_asked = client->segment->control.flush.asked;
+        any_due |= client->gone || client->flush_asked != client->flush.number;
     }
-    if (any_gone)
+    if (any_due)
         take_messages(agent);
 }
 

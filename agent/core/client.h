@@ -46,6 +46,7 @@ struct client {
     struct timed timed;
     struct client_interval interval;
     struct client_flush flush;
+    uint32_t flush_asked; /* as it was before the last messages were taken */
     struct traces *traces;
 };
 
