@@ -115,7 +115,7 @@ static bool resolve(void)
     resolving = true;
     int saved_errno = errno;
     uint64_t saved = next_probe_begin();
-#define LOOK_UP(name) real.name = dlsym(RTLD_NEXT, #name)
+#define LOOK_UP(name) real.name = system_find_next(#name)
     LOOK_UP(malloc), LOOK_UP(free), LOOK_UP(calloc), LOOK_UP(realloc), LOOK_UP(posix_memalign);
     LOOK_UP(aligned_alloc), LOOK_UP(memalign), LOOK_UP(valloc), LOOK_UP(pvalloc);
     next = real;

@@ -1,6 +1,5 @@
 #include "instrument/runtime/environment.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "instrument/runtime/gate.h"
@@ -14,9 +13,9 @@ static __typeof__(clearenv) *next_clearenv;
 
 void environment_find_next(void)
 {
-    next_setenv = dlsym(RTLD_NEXT, "setenv");
-    next_putenv = dlsym(RTLD_NEXT, "putenv");
-    next_clearenv = dlsym(RTLD_NEXT, "clearenv");
+    next_setenv = system_find_next("setenv");
+    next_putenv = system_find_next("putenv");
+    next_clearenv = system_find_next("clearenv");
 }
 
 #define HOOK(name, parameters, arguments)                                               \

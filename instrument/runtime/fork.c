@@ -1,6 +1,5 @@
 #include "instrument/runtime/fork.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -66,7 +65,7 @@ void fork_prepare(void)
 
 void fork_find_next(void)
 {
-    next_fork = dlsym(RTLD_NEXT, "fork");
+    next_fork = system_find_next("fork");
 }
 
 /* A child may inherit the loader's locks from another thread, and root's children tend to give up
@@ -91,7 +90,7 @@ EXPORT pid_t fork(void)
 /* libc's own call to fork passes no hook. */
 EXPORT int daemon(int keep_folder, int keep_descriptors)
 {
-    int (*next_daemon)(int, int) = dlsym(RTLD_NEXT, "daemon");
+    int (*next_daemon)(int, int) = system_find_next("daemon");
     int result = next_daemon(keep_folder, keep_descriptors);
     if (result == 0)
         timing_resume_in_child();

@@ -1,6 +1,5 @@
 #include "instrument/runtime/privileges.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <grp.h>
 #include <sched.h>
@@ -25,7 +24,7 @@
 // clang-format on
 
 #define DECLARE(name, ...) static __typeof__(name) *next_##name;
-#define FIND(name, ...) next_##name = dlsym(RTLD_NEXT, #name);
+#define FIND(name, ...) next_##name = system_find_next(#name);
 #define NEXT(name) (next_##name ? next_##name : (privileges_find_next(), next_##name))
 
 EACH_CHANGE_OF_USER(DECLARE)

@@ -18,6 +18,13 @@ void system_prepare(void)
         read_clock = own;
 }
 
+/* If only another library links to us, libc comes before us and nothing after. */
+void *system_find_next(const char *name)
+{
+    void *next = dlsym(RTLD_NEXT, name);
+    return next ? next : dlsym(RTLD_DEFAULT, name);
+}
+
 static int64_t nanoseconds(clockid_t clock)
 {
     struct timespec now = {0};

@@ -23,6 +23,8 @@ enum { SYSTEM_PAGE = 4096 };
 
 /* Finds libc's own clock, past any wrapper. Context: start-up; calls the loader. */
 void system_prepare(void);
+/* The function that our hook of this name stands before. Context: calls the loader. */
+void *system_find_next(const char *name);
 /* Monotonic, and Unix time. */
 int64_t system_now(void);
 int64_t system_unix_time(void);

@@ -1,11 +1,9 @@
 #include "instrument/signals/libc.h"
 
-#include <dlfcn.h>
-
 static struct signal_functions functions;
 static atomic_bool found; /* release publishes `functions` */
 
-#define FIND(name) (functions.name = dlsym(RTLD_NEXT, #name))
+#define FIND(name) (functions.name = system_find_next(#name))
 
 const struct signal_functions *signals_libc(void)
 {

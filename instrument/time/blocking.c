@@ -1,7 +1,5 @@
 #include "instrument/time/blocking.h"
 
-#include <dlfcn.h>
-
 #include "instrument/runtime/system.h"
 
 /* Each takes at most six integers or pointers. Calls that libc makes from a larger function of
@@ -40,7 +38,7 @@ typedef long call PARAMETERS;
         return CALL(target_##name);                    \
     }
 
-#define FIND(name) next_##name = dlsym(RTLD_NEXT, #name);
+#define FIND(name) next_##name = system_find_next(#name);
 #define SWITCH(name) target_##name = on ? framed_##name : next_##name;
 
 static void find_next(void);

@@ -1,6 +1,5 @@
 #include "instrument/time/create.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <threads.h>
 
@@ -13,8 +12,8 @@ static int (*_Atomic next_thrd_create)(thrd_t *, thrd_start_t, void *);
 
 void create_find_next(void)
 {
-    next_thrd_create = dlsym(RTLD_NEXT, "thrd_create");
-    next_pthread_create = dlsym(RTLD_NEXT, "pthread_create");
+    next_thrd_create = system_find_next("thrd_create");
+    next_pthread_create = system_find_next("pthread_create");
 }
 
 /* The entry carries the arguments, since a call to free would give the thread a malloc arena. */

@@ -2,7 +2,6 @@
  * and a delay of T: with T = 100 us, one wait of 5 us in 20 is recorded, as 20 waits. */
 #include "instrument/time/mutex.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <sys/single_threaded.h>
@@ -153,7 +152,7 @@ static void end_wait(struct wait *wait)
         return CALL(target_##name) arguments;                        \
     }
 
-#define FIND(name, ...) next_##name = dlsym(RTLD_NEXT, #name);
+#define FIND(name, ...) next_##name = system_find_next(#name);
 #define SWITCH(name, ...) target_##name = on ? timed_##name : next_##name;
 
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -68,13 +68,26 @@ static void the_dump_signal_is_shared_with_the_programs_handler(void **state)
     subject_run("time_signals", "asks_for_dump", PRELOAD, "SMOLDER_DUMP_SIGNAL=USR1");
 }
 
+/* The order that the loader chooses when only a library of the program's links to smolder. */
+static void a_program_that_has_libc_before_us_is_sampled(void **state)
+{
+    (void)state;
+    struct child child =
+        subject_run("time_signals", "works", "LD_PRELOAD=libc.so.6:" SMOLDER_LIBRARY);
+    assert_contains(child.err, "the heap profile will miss malloc");
+    struct profiles *profiles = profiles_load(child.folder, "cpu");
+    assert_true(profiles_cumulative(profiles, "cpu", "work") > 0);
+    profiles_destroy(profiles);
+}
+
 int main(void)
 {
-    enum { FIXED = 3, COUNT = sizeof expectations / sizeof *expectations };
+    enum { FIXED = 4, COUNT = sizeof expectations / sizeof *expectations };
     struct CMUnitTest tests[FIXED + COUNT] = {
         cmocka_unit_test(our_signal_from_elsewhere_has_its_default_action),
         cmocka_unit_test(exec_passes_on_the_programs_own_signal_state),
         cmocka_unit_test(the_dump_signal_is_shared_with_the_programs_handler),
+        cmocka_unit_test(a_program_that_has_libc_before_us_is_sampled),
     };
     for (size_t i = 0; i < COUNT; i++)
         tests[FIXED + i] = (struct CMUnitTest){.name = expectations[i].name,

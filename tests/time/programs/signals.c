@@ -45,6 +45,11 @@ static int is_blocked(int number)
     return sigismember(&mask, number);
 }
 
+static void works(void)
+{
+    work();
+}
+
 static void resets(void)
 {
     for (int number = 1; number < NSIG; number++) {
@@ -285,4 +290,4 @@ SCENARIOS(SCENARIO(resets), SCENARIO(takes_over), SCENARIO(handles_all), SCENARI
           SCENARIO(blocks_in_workers), SCENARIO(blocks_in_main), SCENARIO(blocks_for_good),
           SCENARIO(waits), SCENARIO(reads_signals), SCENARIO(resets_behind_libc),
           SCENARIO(small_stacks), SCENARIO(jumps_and_cancels), SCENARIO(execs),
-          SCENARIO(asks_for_dump))
+          SCENARIO(asks_for_dump), SCENARIO(works))
