@@ -32,8 +32,13 @@ DECLARE(unshare, )
 DECLARE(setns, )
 DECLARE(chroot, )
 
-void privileges_find_next(void){EACH_CHANGE_OF_USER(FIND) FIND(unshare, ) FIND(setns, )
-                                    FIND(chroot, )}
+void privileges_find_next(void)
+{
+    FIND(unshare, );
+    FIND(setns, );
+    FIND(chroot, );
+    EACH_CHANGE_OF_USER(FIND);
+}
 
 /* libc repeats these calls on every thread, and aborts if the results differ. */
 #define HOOK(name, parameters, arguments)                                           \
@@ -48,8 +53,8 @@ void privileges_find_next(void){EACH_CHANGE_OF_USER(FIND) FIND(unshare, ) FIND(s
 
 EACH_CHANGE_OF_USER(HOOK)
 
-    /* The kernel answers EINVAL where it wants a process with one thread. */
-    static bool make_way(int result, int errno_before)
+/* The kernel answers EINVAL where it wants a process with one thread. */
+static bool make_way(int result, int errno_before)
 {
     if (result == 0 || errno != EINVAL || !own_threads_exist() || !lifecycle_pause())
         return false;

@@ -42,7 +42,7 @@ static void assert_truth(const struct child *child, double interval)
 
 static const char *preload_over(void **allocator)
 {
-    return scratch_text(PRELOAD " %s", (const char *)*allocator);
+    return scratch_text(PRELOAD_AND(" %s"), (const char *)*allocator);
 }
 
 static void preloaded_figures_are_unbiased(void **allocator)
@@ -95,9 +95,9 @@ static void the_cap_widens_the_interval_without_bias(void **state)
 static void an_allocator_that_calls_its_own_malloc_counts_once(void **state)
 {
     (void)state;
-    struct profiles *heap =
-        heap_of(STRINGS(SHAPES, "family"),
-                STRINGS(PRELOAD " " TEST_LIBRARY("heap_own_allocator"), TO_FILES, EVERY_BLOCK));
+    struct profiles *heap = heap_of(
+        STRINGS(SHAPES, "family"),
+        STRINGS(PRELOAD_AND(" " TEST_LIBRARY("heap_own_allocator")), TO_FILES, EVERY_BLOCK));
     assert_int_equal(profiles_cumulative(heap, "alloc_space", "by_calloc"), 1000);
     assert_int_equal(profiles_cumulative(heap, "inuse_space", "by_calloc"), 0);
     assert_int_equal(profiles_cumulative(heap, "alloc_space", "by_realloc"), 3000);

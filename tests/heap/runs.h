@@ -6,10 +6,11 @@
 #include "tests/support/scratch.h"
 #include "tests/support/test.h"
 
-#define PRELOAD "LD_PRELOAD=" SMOLDER_LIBRARY
+#define PRELOAD_AND(others) ("LD_PRELOAD=" SMOLDER_LIBRARY others)
+#define PRELOAD PRELOAD_AND("")
 #define TO_FILES "SMOLDER_OUTPUT=profiles"
 #define EVERY_BLOCK "SMOLDER_SAMPLE_BYTES=1"
-#define SHAPES TEST_PROGRAM("heap_shapes")
+#define SHAPES (TEST_PROGRAM("heap_shapes"))
 
 static inline const char *output_of(const struct child *child)
 {

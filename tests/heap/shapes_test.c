@@ -75,7 +75,7 @@ static void the_leak_is_named_but_not_the_cache_or_the_churn(void **state)
                                              "SMOLDER_MAX_SAMPLES_PER_SECOND=0", "SMOLDER_SEED=3",
                                              "PYROSCOPE_UPLOAD_INTERVAL=100ms"));
     struct child report =
-        child_run(STRINGS(SMOLDER_COMMAND, "report", "--leaks", output_of(&child)), NULL);
+        child_run(STRINGS((SMOLDER_COMMAND), "report", "--leaks", output_of(&child)), NULL);
     assert_int_equal(report.status, 0);
     assert_contains(report.out, " leak ");
     assert_lacks(report.out, "fill_cache");
@@ -112,7 +112,7 @@ static void with_no_destination_nothing_happens(void **state)
 static void descendants_can_be_left_out(void **state)
 {
     (void)state;
-    const char *const *script = STRINGS("bash", "-c", SHAPES " spike; :");
+    const char *const *script = STRINGS("bash", "-c", scratch_text("%s spike; :", SHAPES));
     struct child followed = run_quietly(script, STRINGS(PRELOAD, TO_FILES, EVERY_BLOCK));
     assert_int_equal(profiles_count(output_of(&followed), "memory", .service = "heap_shapes"), 1);
     struct child alone =

@@ -2,7 +2,7 @@
 #include "tests/heap/runs.h"
 #include "tests/standin/standin.h"
 
-#define HOST TEST_PROGRAM("runtime_host")
+#define HOST (TEST_PROGRAM("runtime_host"))
 #define MIB (INT64_C(1) << 20)
 #define PATIENT "SMOLDER_EXIT_TIMEOUT=20s"
 
@@ -43,7 +43,7 @@ static void a_signal_handler_may_fork_inside_a_hook(void **state)
     (void)state;
     /* Outside, since libc's own fork is not safe in the malloc of a program with threads. */
     struct child child = child_run(
-        STRINGS(SMOLDER_COMMAND, "run", "--sample-bytes", "1", "--", HOST, "handler"), NULL);
+        STRINGS((SMOLDER_COMMAND), "run", "--sample-bytes", "1", "--", HOST, "handler"), NULL);
     require(child.status == 0, "%s", child.err);
     assert_contains(child.err, "allocated");
 }

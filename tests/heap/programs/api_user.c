@@ -9,16 +9,25 @@
 
 static const char *destination;
 
-#define BLOCK_FROM(name, size)    \
-    SITE void *name(void)         \
-    {                             \
-        return use(malloc(size)); \
-    }
+SITE void *before_start(void)
+{
+    return use(malloc(1000));
+}
 
-BLOCK_FROM(before_start, 1000)
-BLOCK_FROM(first_stretch, 2000)
-BLOCK_FROM(between_stretches, 3000)
-BLOCK_FROM(second_stretch, 4000)
+SITE void *first_stretch(void)
+{
+    return use(malloc(2000));
+}
+
+SITE void *between_stretches(void)
+{
+    return use(malloc(3000));
+}
+
+SITE void *second_stretch(void)
+{
+    return use(malloc(4000));
+}
 
 static enum smolder_status start_as(const char *name, struct smolder_error *error)
 {

@@ -4,7 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#if __has_attribute(no_icf) /* gcc would merge sites whose code is equal */
+#define SITE __attribute__((noinline, no_icf)) static
+#else
 #define SITE __attribute__((noinline)) static
+#endif
 #define KIB 1024L
 #define MIB (1024 * KIB)
 
