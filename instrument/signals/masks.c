@@ -45,6 +45,15 @@ bool masks_close(int number, ucontext_t *context)
     return true;
 }
 
+/* The program may be about to wait for the signal, which would merge with a pending tick. */
+static void make_way_if_named(uint64_t blocked)
+{
+    int tick = watch_tick_signal();
+    if (blocked & signal_bit(tick) && !is_sweeping(blocked) && tick < SIGRTMIN &&
+        !this_thread.excluded)
+        watch_evict_ticks(0);
+}
+
 static int change_mask(int how, const sigset_t *set, sigset_t *old)
 {
     /* libunwind blocks signals around its locks. They are blocked already, and must stay so. */
@@ -53,6 +62,8 @@ static int change_mask(int how, const sigset_t *set, sigset_t *old)
             sigfillset(old);
         return 0;
     }
+    if (set && how == SIG_BLOCK)
+        make_way_if_named(signal_bits(set));
     uint64_t tick = signal_bit(watch_tick_signal()), kept = self.kept_open;
     if (!(tick | kept) || this_thread.excluded)
         return signals_libc()->pthread_sigmask(how, set, old);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/signalfd.h>
 
-#include "instrument/runtime/process.h"
 #include "instrument/signals/watch.h"
 
 static int wait_for(const sigset_t *set, siginfo_t *out, const struct timespec *timeout)
@@ -50,39 +49,24 @@ EXPORT int sigwait(const sigset_t *set, int *number)
     return 0;
 }
 
-/* Takes a pending tick out of the way. */
-static void drop_pending_tick(uint64_t bit)
-{
-    siginfo_t info = {0};
-    if (system_call(SYS_rt_sigtimedwait, &bit, &info, &(struct timespec){0}, sizeof bit) > 0 &&
-        !watch_took(&info))
-        watch_give_back(&info);
-}
-
 EXPORT int sigpending(sigset_t *set)
 {
-    int result = signals_libc()->sigpending(set);
-    uint64_t tick = signal_bit(watch_tick_signal());
-    if (result != 0 || !(signal_bits(set) & tick))
+    int result = signals_libc()->sigpending(set), tick = watch_tick_signal();
+    if (result != 0 || !(signal_bits(set) & signal_bit(tick)))
         return result;
-    drop_pending_tick(tick);
+    watch_drop_pending_tick(tick);
     return signals_libc()->sigpending(set);
 }
 
 /* What is read from a descriptor cannot be filtered. */
-static void step_aside(int number, uint64_t taken)
-{
-    if (!process_is_own())
-        return;
-    watch_evict_ticks(taken);
-    drop_pending_tick(signal_bit(number));
-}
-
 EXPORT int signalfd(int descriptor, const sigset_t *set, int flags)
 {
-    int result = signals_libc()->signalfd(descriptor, set, flags), tick = watch_tick_signal();
-    if (result >= 0 && signal_bits(set) & signal_bit(tick))
-        step_aside(tick, signal_bits(set));
+    int result = signals_libc()->signalfd(descriptor, set, flags);
+    if (result < 0)
+        return result;
+    watch_note_read(signal_bits(set));
+    if (watch_program_reads(watch_tick_signal()))
+        watch_evict_ticks(0);
     return result;
 }
 
@@ -94,7 +78,7 @@ static const sigset_t *without_ticks(const sigset_t *mask, sigset_t *copy)
         return mask;
     if (tick >= SIGRTMIN && watch_program_handles(tick)) {
         if (signal_current_mask() & signal_bit(tick))
-            step_aside(tick, ~UINT64_C(0));
+            watch_evict_ticks(~UINT64_C(0));
         return mask;
     }
     *copy = *mask;

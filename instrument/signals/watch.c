@@ -11,7 +11,7 @@ static struct watched {
     struct sigaction program;
     void (*_Atomic callback)(void);
 } watched[NSIG];
-static _Atomic uint64_t covered;
+static _Atomic uint64_t covered, read_by_program;
 static _Atomic int tick_signal;
 static const struct tick_receiver *_Atomic receiver;
 static _Atomic bool shielding;
@@ -189,6 +189,16 @@ bool watch_program_handles(int number)
     return watch_exchange(number, NULL, &action) == 0 && is_handler(&action);
 }
 
+bool watch_program_reads(int number)
+{
+    return read_by_program & signal_bit(number);
+}
+
+void watch_note_read(uint64_t signals)
+{
+    read_by_program |= signals;
+}
+
 bool watch_is_intact(int number)
 {
     struct sigaction found;
@@ -250,9 +260,19 @@ void watch_give_back(const siginfo_t *info)
         system_call(SYS_kill, pid, info->si_signo); /* only main may speak for another sender */
 }
 
+void watch_drop_pending_tick(int number)
+{
+    uint64_t bit = signal_bit(number);
+    siginfo_t info = {0};
+    if (system_call(SYS_rt_sigtimedwait, &bit, &info, &(struct timespec){0}, sizeof bit) > 0 &&
+        !watch_took(&info))
+        watch_give_back(&info);
+}
+
 void watch_evict_ticks(uint64_t taken)
 {
-    receiver->evict(taken);
+    if (process_is_own())
+        receiver->evict(taken);
 }
 
 void watch_note_mask(bool blocked)

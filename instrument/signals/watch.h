@@ -26,8 +26,12 @@ struct tick_receiver {
 bool watch_ticks(int number, const struct tick_receiver *receiver);
 int watch_tick_signal(void);
 bool watch_program_handles(int number);
+/* Whether the program ever gave the signal to a signalfd, also while no timers ran. */
+bool watch_program_reads(int number);
 /* False if the handler was replaced by a raw system call, which no hook sees. */
 bool watch_is_intact(int number);
+/* Takes a tick that waits behind the calling thread's mask out of the way. */
+void watch_drop_pending_tick(int number);
 
 /* For the hooks in this folder: */
 
@@ -38,6 +42,7 @@ int watch_exchange(int number, const struct sigaction *action, struct sigaction 
 bool watch_took(const siginfo_t *info);
 /* Queues a signal of the program's again, after a thread took it that should not have. */
 void watch_give_back(const siginfo_t *info);
+void watch_note_read(uint64_t signals);
 void watch_evict_ticks(uint64_t taken);
 void watch_note_mask(bool blocked);
 /* From now on no tick interrupts a handler that runs on an alternate stack. */

@@ -178,15 +178,28 @@ static void on_mask(bool blocked)
         this_thread.timed->blocks_ticks = blocked;
 }
 
+static bool is_taken(int number, uint64_t taken)
+{
+    return taken & signal_bit(number) || watch_program_reads(number);
+}
+
 /* Real-time signals queue, so they can be shared with a handler of the program's. */
 static int find_spare_signal(uint64_t taken)
 {
     for (int number = SIGRTMAX - 4; number > SIGRTMAX - 4 - SPARE_SIGNALS; number--) {
-        if (!(taken & signal_bit(number)) && !watch_covers(number) &&
-            !watch_program_handles(number))
+        if (!is_taken(number, taken) && !watch_covers(number) && !watch_program_handles(number))
             return number;
     }
-    return taken & signal_bit(SIGRTMAX - 4) ? 0 : SIGRTMAX - 4;
+    return is_taken(SIGRTMAX - 4, taken) ? 0 : SIGRTMAX - 4;
+}
+
+/* A deleted timer's tick stays pending, and the program's next signal would merge with it. */
+static void change_signal(int number)
+{
+    int previous = watch_tick_signal();
+    watch_ticks(number, &receiver);
+    if (local.threads_lock.signal_mask & signal_bit(previous))
+        watch_drop_pending_tick(previous);
 }
 
 static void move_to_spare_signal(uint64_t taken)
@@ -195,7 +208,7 @@ static void move_to_spare_signal(uint64_t taken)
         if (threads_at(i)->id)
             delete_timer(threads_at(i));
     }
-    watch_ticks(find_spare_signal(taken), &receiver);
+    change_signal(find_spare_signal(taken));
     for (uint32_t i = 0; i < threads_count(); i++) {
         if (threads_at(i)->id)
             create_timer(threads_at(i));
@@ -228,7 +241,7 @@ void cpu_start(void)
     jiffy_ns = resolution.tv_nsec >= NS_PER_MS ? resolution.tv_nsec : NS_PER_MS;
     balance_ns = 0;
     int number = process.settings.cpu_signal;
-    if (number < SIGRTMIN && watch_program_handles(number))
+    if (watch_program_reads(number) || (number < SIGRTMIN && watch_program_handles(number)))
         move_to_spare_signal(0);
     else if (!watch_ticks(number, &receiver))
         link_notice("cannot install a handler for the CPU timers; try SMOLDER_CLOCK=points");
@@ -236,7 +249,7 @@ void cpu_start(void)
 
 void cpu_stop(void)
 {
-    watch_ticks(0, &receiver);
+    change_signal(0);
 }
 
 void cpu_begin_thread(struct timed_thread *thread, bool is_new)

@@ -1,4 +1,5 @@
 /* Uses signals in ways that a profiler could disturb. Every scenario also passes unprofiled. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <setjmp.h>
@@ -10,6 +11,7 @@
 #include <sys/syscall.h>
 #include <ucontext.h>
 
+#include "instrument/include/smolder.h"
 #include "tests/time/programs/program.h"
 
 static _Atomic int calls;
@@ -160,6 +162,59 @@ static void reads_signals(void)
     CHECK(read(file, &info, sizeof info) > 0 && info.ssi_signo == SIGURG);
 }
 
+static void handles_late(void)
+{
+    sigset_t all = every_signal();
+    block_all();
+    burn(50 * MS);
+    signal(SIGURG, count_call);
+    raise(SIGURG);
+    CHECK(sigprocmask(SIG_UNBLOCK, &all, NULL) == 0 && calls == 1);
+}
+
+static sigset_t only(int number)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    return set;
+}
+
+static void waits_by_name(void)
+{
+    sigset_t urgent = only(SIGURG);
+    CHECK(sigprocmask(SIG_BLOCK, &urgent, NULL) == 0);
+    work();
+    raise(SIGURG);
+    CHECK(sigtimedwait(&urgent, NULL, &(struct timespec){0}) == SIGURG);
+}
+
+static void reads_twice(void)
+{
+    sigset_t spare = only(SIGRTMAX - 4), urgent = only(SIGURG);
+    struct signalfd_siginfo info;
+    CHECK(sigprocmask(SIG_BLOCK, &spare, NULL) == 0);
+    int file = signalfd(-1, &spare, SFD_NONBLOCK);
+    CHECK(signalfd(-1, &urgent, 0) >= 0);
+    work();
+    CHECK(read(file, &info, sizeof info) < 0 && errno == EAGAIN);
+}
+
+static void reads_before_the_start(void)
+{
+    enum smolder_status (*start_profiling)(const struct smolder_options *, struct smolder_error *) =
+        dlsym(RTLD_DEFAULT, "smolder_start");
+    enum smolder_status (*stop_profiling)(void) = dlsym(RTLD_DEFAULT, "smolder_stop");
+    sigset_t all = every_signal();
+    struct signalfd_siginfo info;
+    CHECK(!stop_profiling || stop_profiling() == SMOLDER_OK);
+    block_all();
+    int file = signalfd(-1, &all, SFD_NONBLOCK);
+    CHECK(!start_profiling || start_profiling(NULL, NULL) == SMOLDER_OK);
+    burn(50 * MS);
+    CHECK(read(file, &info, sizeof info) < 0 && errno == EAGAIN);
+}
+
 static void resets_behind_libc(void)
 {
     uint64_t default_action[4] = {0};
@@ -290,4 +345,5 @@ SCENARIOS(SCENARIO(resets), SCENARIO(takes_over), SCENARIO(handles_all), SCENARI
           SCENARIO(blocks_in_workers), SCENARIO(blocks_in_main), SCENARIO(blocks_for_good),
           SCENARIO(waits), SCENARIO(reads_signals), SCENARIO(resets_behind_libc),
           SCENARIO(small_stacks), SCENARIO(jumps_and_cancels), SCENARIO(execs),
-          SCENARIO(asks_for_dump), SCENARIO(works))
+          SCENARIO(asks_for_dump), SCENARIO(works), SCENARIO(handles_late), SCENARIO(waits_by_name),
+          SCENARIO(reads_twice), SCENARIO(reads_before_the_start))
