@@ -45,11 +45,12 @@ bool masks_close(int number, ucontext_t *context)
     return true;
 }
 
-/* The program may be about to wait for the signal, which would merge with a pending tick. */
+/* The program may be about to wait for the signal, which would merge with a pending tick. A long
+ * list only guards a critical section, as in systemd's look-up of users. */
 static void make_way_if_named(uint64_t blocked)
 {
     int tick = watch_tick_signal();
-    if (blocked & signal_bit(tick) && !is_sweeping(blocked) && tick < SIGRTMIN &&
+    if (blocked & signal_bit(tick) && __builtin_popcountll(blocked) < 8 && tick < SIGRTMIN &&
         !this_thread.excluded)
         watch_evict_ticks(0);
 }

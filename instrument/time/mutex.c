@@ -1,6 +1,7 @@
 /* A wait of d below the threshold T is recorded with chance d / T, and then stands for T / d waits
  * and a delay of T: with T = 100 us, one wait of 5 us in 20 is recorded, as 20 waits. */
 #include "instrument/time/mutex.h"
+#include "instrument/unwind/workspace.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -81,7 +82,8 @@ struct wait {
 static void begin_wait(struct wait *wait)
 {
     wait->start_ns = 0;
-    if (this_thread.excluded || !process_has(SEGMENT_HAS_MUTEX))
+    /* libunwind's own locks come through these hooks too. */
+    if (this_thread.excluded || !process_has(SEGMENT_HAS_MUTEX) || workspace_is_running())
         return;
     size_t capacity = process.settings.max_depth + 1;
     wait->start_ns = system_now();
