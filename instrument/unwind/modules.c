@@ -198,8 +198,7 @@ static uintptr_t name_of(const struct sighting *sighting)
     return name;
 }
 
-__attribute__((noinline)) static uint64_t
-fingerprint_without_build_id(const struct sighting *sighting)
+static uint64_t fingerprint_with_name(const struct sighting *sighting, const char *name)
 {
     uint64_t hash = 0;
     if (sighting->unwind_table) {
@@ -207,16 +206,22 @@ fingerprint_without_build_id(const struct sighting *sighting)
         hash = hash_bytes(sighting->memory, sighting->unwind_table,
                           in_page < TABLE_SAMPLE ? in_page : TABLE_SAMPLE);
     }
+    uint64_t name_hash = 0;
+    for (size_t i = 0; i < NAME_SAMPLE - 1 && name[i]; i++)
+        name_hash = name_hash * 33 + (uint8_t)name[i];
+    return hash_step(hash, name_hash);
+}
+
+__attribute__((noinline)) static uint64_t
+fingerprint_without_build_id(const struct sighting *sighting)
+{
     char copy[NAME_SAMPLE];
     const char *name = (const char *)name_of(sighting);
     if (sighting->memory == MEMORY_FLEETING) {
         memory_copy_text(sighting->memory, copy, (uintptr_t)name, sizeof copy);
         name = copy;
     }
-    uint64_t name_hash = 0;
-    for (size_t i = 0; i < NAME_SAMPLE - 1 && name[i]; i++)
-        name_hash = name_hash * 33 + (uint8_t)name[i];
-    return hash_step(hash, name_hash);
+    return fingerprint_with_name(sighting, name);
 }
 
 static uint64_t fingerprint_of(const struct sighting *sighting, const struct identity *identity)
@@ -262,12 +267,17 @@ static void describe_loaded(void *argument)
         identity.build_id_at = (uint32_t)id_at;
         identity.build_id_size = description->build_id_size;
     }
-    identity.fingerprint = fingerprint_of(sighting, &identity);
+    /* From the name that was described: if dlclose had freed it, no file will match. */
+    identity.fingerprint = identity.build_id_size ? fingerprint_of(sighting, &identity)
+                                                  : fingerprint_with_name(sighting, name);
 
     /* Drop the description if another module took this one's place while we read. */
     struct sighting now;
-    if (!sight(sighting->start, sighting->memory, &now) || now.start != sighting->start ||
-        shape_of(&now) != identity.shape || now.link_map != sighting->link_map ||
+    char name_now[sizeof name];
+    if (!memory_copy_text(sighting->memory, name_now, name_of(sighting), sizeof name_now) ||
+        strcmp(name, name_now) != 0 || !sight(sighting->start, sighting->memory, &now) ||
+        now.start != sighting->start || shape_of(&now) != identity.shape ||
+        now.link_map != sighting->link_map ||
         (identity.build_id_size &&
          identity.fingerprint !=
              hash_bytes(MEMORY_STEADY, (uintptr_t)description->build_id, identity.build_id_size)))
