@@ -22,7 +22,8 @@ bool heap_decide(size_t size, struct heap_sample *sample, const void *caller)
     return sampled;
 }
 
-static uint32_t acquire_site(const struct heap_sample *sample)
+/* Inline, since each frame of ours has to be walked too. */
+__attribute__((always_inline)) static inline uint32_t acquire_site(const struct heap_sample *sample)
 {
     struct stack stack;
     stack_take_here(&stack);

@@ -1,4 +1,6 @@
 /* The malloc family. Each hook is a test and a tail call; all else is behind the test. */
+#include "instrument/heap/hooks.h"
+
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -61,12 +63,29 @@ SLOW void checked_free(void *block)
     next.free(block);
 }
 
+static void first_free(void *block)
+{
+    next.free(block);
+}
+
+/* The start of a filter, which is all that a mask of 0 reaches. The real one is too large to come
+ * initialised. */
+static const struct {
+    void (*ways[UINT8_MAX + 1])(void *block);
+    uint8_t counter;
+} first_filter = {.ways = {first_free}};
+
+static const struct live_filter *filter = (const void *)&first_filter;
+
+void hooks_route_free(void (*real_free)(void *block))
+{
+    filter = &live_filter;
+    live_prepare(real_free, checked_free);
+}
+
 EXPORT void free(void *block)
 {
-    if (unlikely(live_may_hold(block)))
-        checked_free(block);
-    else
-        next.free(block);
+    filter->ways[filter->counters[live_index(block)]](block);
 }
 
 /* C23's. An allocator's own versions would free blocks behind our back. */

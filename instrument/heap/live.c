@@ -22,13 +22,20 @@ struct slot {
     _Atomic uint64_t words[BLOCK_WORDS];
 };
 
-uint8_t live_filter[LIVE_LARGE_FILTER];
-uint32_t live_filter_mask = LIVE_SMALL_FILTER - 1;
+struct live_filter live_filter;
+uint32_t live_filter_mask;
 
 static _Atomic(struct bucket *) arrays[ARRAYS]; /* each is its buckets, then its slots */
 static _Atomic uint32_t levels_used;
 static _Atomic uint64_t filters_in_use = KEY_IN_SMALL;
 static _Atomic int64_t count;
+
+void live_prepare(void (*unsampled)(void *block), void (*perhaps_sampled)(void *block))
+{
+    for (size_t value = 0; value <= UINT8_MAX; value++)
+        live_filter.ways[value] = value ? perhaps_sampled : unsampled;
+    live_filter_mask |= LIVE_SMALL_FILTER - 1;
+}
 
 /* 8K, 64K, 512K and 4M slots. The last levels share the largest array. */
 static size_t array_of(size_t level)
@@ -75,10 +82,10 @@ static void slot_write(struct slot *slot, const struct live_block *block)
 /* A counter that reaches its top stays there, which only costs false hits. */
 static void counter_add(size_t index, int change)
 {
-    uint8_t old = __atomic_load_n(&live_filter[index], __ATOMIC_RELAXED);
+    uint8_t old = __atomic_load_n(&live_filter.counters[index], __ATOMIC_RELAXED);
     while (old != UINT8_MAX &&
-           !__atomic_compare_exchange_n(&live_filter[index], &old, (uint8_t)(old + change), true,
-                                        __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
+           !__atomic_compare_exchange_n(&live_filter.counters[index], &old, (uint8_t)(old + change),
+                                        true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
     }
 }
 
@@ -92,10 +99,10 @@ static void filters_add(uint64_t key, int change)
 
 void live_flag_forever(const void *pointer)
 {
-    __atomic_store_n(&live_filter[((uintptr_t)pointer >> 4) % LIVE_SMALL_FILTER], UINT8_MAX,
-                     __ATOMIC_SEQ_CST);
-    __atomic_store_n(&live_filter[((uintptr_t)pointer >> 4) % LIVE_LARGE_FILTER], UINT8_MAX,
-                     __ATOMIC_SEQ_CST);
+    __atomic_store_n(&live_filter.counters[((uintptr_t)pointer >> 4) % LIVE_SMALL_FILTER],
+                     UINT8_MAX, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&live_filter.counters[((uintptr_t)pointer >> 4) % LIVE_LARGE_FILTER],
+                     UINT8_MAX, __ATOMIC_SEQ_CST);
 }
 
 static void count_in_large_filter(_Atomic uint64_t *place)

@@ -22,14 +22,29 @@ struct live_block {
     uint32_t period; /* of its birth */
 };
 
-extern HIDDEN uint8_t live_filter[LIVE_LARGE_FILTER];
-extern HIDDEN uint32_t live_filter_mask;
+struct live_filter {
+    /* What free does next, by the counter's value: a jump through this saves it a branch. */
+    void (*ways[UINT8_MAX + 1])(void *block);
+    uint8_t counters[LIVE_LARGE_FILTER];
+};
+
+extern HIDDEN struct live_filter live_filter;
+extern HIDDEN uint32_t live_filter_mask; /* 0 until live_prepare */
+
+/* Sets the ways for a block that is surely not in the table, and for any other.
+ * Context: before the first allocation. */
+void live_prepare(void (*unsampled)(void *block), void (*perhaps_sampled)(void *block));
+
+__attribute__((no_sanitize("thread"))) static inline uint32_t live_index(const void *pointer)
+{
+    return (uint32_t)((uintptr_t)pointer >> 4) & live_filter_mask;
+}
 
 /* The counter of a block was raised before malloc returned it, so whatever handed the block to
  * this thread also made the counter visible. Plain loads let the compiler fold them. */
 __attribute__((no_sanitize("thread"))) static inline bool live_may_hold(const void *pointer)
 {
-    return live_filter[(uint32_t)((uintptr_t)pointer >> 4) & live_filter_mask];
+    return live_filter.counters[live_index(pointer)];
 }
 
 /* False if there is no room. The address must not be in the table. */

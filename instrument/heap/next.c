@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "instrument/heap/hooks.h"
 #include "instrument/heap/live.h"
 #include "instrument/runtime/thread.h"
 
@@ -113,12 +114,14 @@ static bool resolve(void)
     if (resolving)
         return false;
     resolving = true;
+    hooks_route_free(next.free); /* so that early blocks are recognised */
     int saved_errno = errno;
     uint64_t saved = next_probe_begin();
 #define LOOK_UP(name) real.name = system_find_next(#name)
     LOOK_UP(malloc), LOOK_UP(free), LOOK_UP(calloc), LOOK_UP(realloc), LOOK_UP(posix_memalign);
     LOOK_UP(aligned_alloc), LOOK_UP(memalign), LOOK_UP(valloc), LOOK_UP(pvalloc);
     next = real;
+    hooks_route_free(next.free);
     next_probe_end(saved);
     errno = saved_errno;
     return true;

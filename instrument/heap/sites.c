@@ -245,12 +245,14 @@ static void mirror(uint32_t index)
     uint64_t copied[HEAP_WORDS], changed;
     do {
         /* Backwards, so that the agent sees a peak saved before it sees the change after it. */
+#pragma GCC unroll 16
         for (size_t i = HEAP_WORDS; i--;) {
             copied[i] = atomic_load_explicit(&own[i], memory_order_relaxed);
             atomic_store_explicit(&shared[i], copied[i], memory_order_release);
         }
         atomic_thread_fence(memory_order_seq_cst);
         changed = 0;
+#pragma GCC unroll 16
         for (size_t i = 0; i < HEAP_WORDS; i++)
             changed |= copied[i] ^ atomic_load_explicit(&own[i], memory_order_relaxed);
     } while (unlikely(changed));

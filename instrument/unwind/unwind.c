@@ -56,38 +56,48 @@ __attribute__((noinline)) static enum modules_result change_module(struct walk *
  * the readable part of the stack. Returns whether it stopped only because it left the module. */
 MEMORY_UNCHECKED __attribute__((noinline)) static bool step_quickly(struct walk *walk)
 {
+    /* Copies, which the compiler need not load again after each store of a frame. */
     struct rules *cache = rules;
-    const struct span *span = walk->span;
+    const struct span span = *walk->span;
+    const uintptr_t high = walk->stack.high;
     uintptr_t pc = walk->at.pc, sp = walk->at.sp;
-    uint64_t *next = walk->next;
+    uint64_t *next = walk->next, *end = walk->end;
     bool left_module = false;
-    while (!left_module && next != walk->end) {
-        uint64_t frame = pc - 1 + span->to_frame;
+    /* The stack pointer only rises from here, so every saved register lies above the low end. */
+    if (sp < walk->stack.low + 8 * RULE_MAX_SLOT || sp > high)
+        return false;
+    while (next != end) {
+        uint64_t frame = pc - 1 + span.to_frame;
         struct rule rule = rules_find(cache, pc - 1, frame);
         uintptr_t base = sp;
-        if (rule.kind == RULE_FROM_BP)
+        if (unlikely(rule.kind != RULE_FROM_SP)) {
+            if (rule.kind != RULE_FROM_BP)
+                break;
             base = walk->at.bp;
-        else if (unlikely(rule.kind != RULE_FROM_SP))
-            break;
+        }
         uintptr_t caller_sp = base + (intptr_t)rule.offset;
-        if (unlikely(caller_sp <= sp || caller_sp > walk->stack.high ||
-                     caller_sp < walk->stack.low + 8 * RULE_MAX_SLOT))
+        if (unlikely(caller_sp - sp - 1 >= high - sp)) /* not above sp, or above high */
             break;
         uintptr_t caller_pc = memory_word(caller_sp - 8);
         if (unlikely(!caller_pc))
             break;
-        if (rule.bp_slot)
-            walk->at.bp = memory_word(caller_sp - 8 * (uintptr_t)rule.bp_slot);
-        if (rule.bx_slot)
-            walk->at.bx = memory_word(caller_sp - 8 * (uintptr_t)rule.bx_slot);
+        if (rule.bp_slot || rule.bx_slot) {
+            if (rule.bp_slot)
+                walk->at.bp = memory_word(caller_sp - 8 * (uintptr_t)rule.bp_slot);
+            if (rule.bx_slot)
+                walk->at.bx = memory_word(caller_sp - 8 * (uintptr_t)rule.bx_slot);
+        }
         *next++ = frame;
         sp = caller_sp;
         pc = caller_pc;
-        left_module = !span_holds(span, pc - 1);
+        if (unlikely(!span_holds(&span, pc - 1))) {
+            left_module = true;
+            break;
+        }
     }
     walk->at.pc = pc;
     walk->at.sp = sp;
-    if (!span->is_ours)
+    if (!span.is_ours)
         walk->next = next;
     return left_module;
 }

@@ -121,5 +121,6 @@ int main(void)
         cmocka_unit_test(clearing_empties_the_table_and_the_filter),
         cmocka_unit_test(a_counter_that_overflows_hides_no_block),
     };
+    live_prepare(free, free);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

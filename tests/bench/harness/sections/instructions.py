@@ -31,7 +31,7 @@ def run(bench: Bench) -> None:
         f"""Callgrind on churn 1 with blocks up to 256 B: the difference between {short:,} and
         {short + extra:,} pairs, in the program's process. Sampling is included, with the rate cap
         off. The CPU profile is off: its timer would fire far more often for each pair than it does
-        at full speed, and callgrind can abort on its signal. tick_bench gives its cost."""
+        at full speed. tick_bench gives its cost."""
     )
     chosen = [variant for variant in variants.USUAL if variant.tool is not Tool.INSIDE]
     counts = bench.interleave(
