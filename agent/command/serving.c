@@ -9,6 +9,7 @@
 #include "config/clock.h"
 
 #define TRIM_EVERY_NS (10 * NS_PER_SECOND)
+#define LONG_STEP_NS (20 * NS_PER_MS) /* it built a large profile, and has freed it */
 
 void serving_prepare(void)
 {
@@ -23,8 +24,9 @@ void serving_prepare(void)
 
 int64_t serving_step(struct agent *agent, int64_t *next_trim_ns)
 {
+    int64_t start_ns = clock_monotonic();
     int64_t due_ns = agent_step(agent), now_ns = clock_monotonic();
-    if (now_ns >= *next_trim_ns) {
+    if (now_ns >= *next_trim_ns || now_ns - start_ns >= LONG_STEP_NS) {
         malloc_trim(0);
         *next_trim_ns = now_ns + TRIM_EVERY_NS;
     }
