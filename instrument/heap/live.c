@@ -6,7 +6,7 @@
 
 enum { BUCKET = 8, ARRAYS = 4, LEVELS = 7, BLOCK_WORDS = sizeof(struct live_block) / 8 };
 
-/* A key is 0 when free. Its flags say which filters count it. */
+/* A key is 0 when free. Its flags say which filters count it; the tiny one goes with the small. */
 #define KEY_ADDRESS ((UINT64_C(1) << 48) - 1)
 #define KEY_GENERATION ((uint64_t)(LIVE_GENERATIONS - 1) << 48)
 #define KEY_IN_SMALL (UINT64_C(1) << 60)
@@ -23,18 +23,18 @@ struct slot {
 };
 
 struct live_filter live_filter;
-uint32_t live_filter_mask;
+_Alignas(64) uint32_t live_filter_mask;
 
 static _Atomic(struct bucket *) arrays[ARRAYS]; /* each is its buckets, then its slots */
 static _Atomic uint32_t levels_used;
 static _Atomic uint64_t filters_in_use = KEY_IN_SMALL;
-static _Atomic int64_t count;
+static _Alignas(64) _Atomic int64_t count; /* off the line of the mask, which every free reads */
 
 void live_prepare(void (*unsampled)(void *block), void (*perhaps_sampled)(void *block))
 {
     for (size_t value = 0; value <= UINT8_MAX; value++)
         live_filter.ways[value] = value ? perhaps_sampled : unsampled;
-    live_filter_mask |= LIVE_SMALL_FILTER - 1;
+    live_filter_mask |= LIVE_TINY_FILTER - 1;
 }
 
 /* 8K, 64K, 512K and 4M slots. The last levels share the largest array. */
@@ -91,18 +91,29 @@ static void counter_add(size_t index, int change)
 
 static void filters_add(uint64_t key, int change)
 {
-    if (key & KEY_IN_SMALL)
+    if (key & KEY_IN_SMALL) {
+        counter_add((key >> 4) % LIVE_TINY_FILTER, change);
         counter_add((key >> 4) % LIVE_SMALL_FILTER, change);
+    }
     if (key & KEY_IN_LARGE)
         counter_add((key >> 4) % LIVE_LARGE_FILTER, change);
 }
 
 void live_flag_forever(const void *pointer)
 {
-    __atomic_store_n(&live_filter.counters[((uintptr_t)pointer >> 4) % LIVE_SMALL_FILTER],
-                     UINT8_MAX, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&live_filter.counters[((uintptr_t)pointer >> 4) % LIVE_LARGE_FILTER],
-                     UINT8_MAX, __ATOMIC_SEQ_CST);
+    static const size_t sizes[] = {LIVE_TINY_FILTER, LIVE_SMALL_FILTER, LIVE_LARGE_FILTER};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        __atomic_store_n(&live_filter.counters[((uintptr_t)pointer >> 4) % sizes[i]], UINT8_MAX,
+                         __ATOMIC_SEQ_CST);
+}
+
+/* Both count every block, so frees may go from one to the other at any time. */
+static void switch_filter(uint32_t from, uint32_t to)
+{
+    uint32_t mask = from - 1;
+    if (unlikely(__atomic_load_n(&live_filter_mask, __ATOMIC_RELAXED) == mask))
+        __atomic_compare_exchange_n(&live_filter_mask, &mask, to - 1, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
 }
 
 static void count_in_large_filter(_Atomic uint64_t *place)
@@ -156,7 +167,9 @@ bool live_insert(const void *pointer, uint32_t generation, const struct live_blo
             atomic_store(place, key);
             if (filters_in_use & KEY_IN_LARGE)
                 count_in_large_filter(place);
-            atomic_fetch_add_explicit(&count, 1, memory_order_relaxed);
+            if (atomic_fetch_add_explicit(&count, 1, memory_order_relaxed) >=
+                LIVE_TINY_FILTER_BLOCKS)
+                switch_filter(LIVE_TINY_FILTER, LIVE_SMALL_FILTER);
             return true;
         }
     }
@@ -172,7 +185,9 @@ static uint64_t take(_Atomic uint64_t *place, uint64_t address, struct slot *slo
         slot_read(slot, block);
         if (atomic_compare_exchange_strong(place, &key, 0)) {
             filters_add(key, -1);
-            atomic_fetch_sub_explicit(&count, 1, memory_order_relaxed);
+            if (atomic_fetch_sub_explicit(&count, 1, memory_order_relaxed) <=
+                LIVE_TINY_FILTER_BLOCKS / 2)
+                switch_filter(LIVE_SMALL_FILTER, LIVE_TINY_FILTER);
             return key;
         }
     }

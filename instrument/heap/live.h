@@ -7,8 +7,10 @@
 #include "instrument/runtime/system.h"
 
 enum {
-    LIVE_SMALL_FILTER = 1 << 18, /* stays in the processor's cache */
+    LIVE_TINY_FILTER = 1 << 14,  /* stays in the processor's first cache */
+    LIVE_SMALL_FILTER = 1 << 18, /* and this in its second */
     LIVE_LARGE_FILTER = 1 << 23,
+    LIVE_TINY_FILTER_BLOCKS = 256,
     LIVE_SMALL_FILTER_BLOCKS = 4096,
     LIVE_COMFORTABLE_BLOCKS = 1 << 21, /* half the table */
     LIVE_GENERATIONS = 1 << 12,

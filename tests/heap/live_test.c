@@ -57,6 +57,22 @@ static uint64_t model_bytes(void)
     return bytes;
 }
 
+static void every_block_passes_the_filter_as_it_grows_and_shrinks(void **state)
+{
+    (void)state;
+    enum { COUNT = 2 * LIVE_TINY_FILTER_BLOCKS, STRIDE = 53 };
+    struct live_block block = {0};
+    uint32_t generation;
+    for (size_t i = 0; i < COUNT; i++)
+        assert_true(live_insert(address_of(&owners[0], i * STRIDE), 1, &block));
+    assert_int_equal(live_filter_mask, LIVE_SMALL_FILTER - 1);
+    for (size_t i = 0; i < COUNT; i++) {
+        const void *address = address_of(&owners[0], i * STRIDE);
+        assert_true(live_may_hold(address) && live_remove(address, &generation, &block));
+    }
+    assert_int_equal(live_filter_mask, LIVE_TINY_FILTER - 1);
+}
+
 static void no_block_is_lost_while_the_filter_grows(void **state)
 {
     (void)state;
@@ -116,6 +132,7 @@ int main(void)
 {
     /* In this order: each leaves the table as the next one needs it. */
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_block_passes_the_filter_as_it_grows_and_shrinks),
         cmocka_unit_test(no_block_is_lost_while_the_filter_grows),
         cmocka_unit_test(adoption_moves_each_block_once),
         cmocka_unit_test(clearing_empties_the_table_and_the_filter),
