@@ -1,0 +1,1 @@
+smolder_process_test(stored_test SOURCES stored_test.c)
