@@ -68,7 +68,7 @@ offers() (
 
 expect_offers() {
     local wanted=$1 offered
-    offered=$(offers "${@:2}" | xargs)
+    offered=$(offers "${@:2}" | uniq | xargs) # a command may be in PATH twice
     [[ $offered == "$wanted" ]] || fail "for \"${*:2}\" bash offers \"$offered\", not \"$wanted\""
 }
 
