@@ -28,6 +28,7 @@ enum {
 
 static int64_t jiffy_ns;
 static _Atomic int64_t balance_ns;
+static _Atomic int64_t accounted_ns; /* how much of the process's CPU clock has been dealt with */
 static const struct tick_receiver receiver;
 
 /* The mean CPU time between two samples. */
@@ -85,7 +86,29 @@ static int64_t take_time(struct timed_thread *thread)
     while (counted_ns < now_ns &&
            !atomic_compare_exchange_weak(&thread->counted_ns, &counted_ns, now_ns))
         continue;
-    return counted_ns < now_ns ? now_ns - counted_ns : 0;
+    int64_t used_ns = counted_ns < now_ns ? now_ns - counted_ns : 0;
+    accounted_ns += used_ns;
+    return used_ns;
+}
+
+static int64_t process_cpu_time(void)
+{
+    struct timespec now = {0};
+    system_call(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+/* What threads used to end, after their last reading. With threads of ours in the process, the
+ * clock cannot tell that from their time. */
+static int64_t take_unseen_time(void)
+{
+    if (process_agent_is_inside() || process_has(SEGMENT_HAS_WALL))
+        return 0;
+    int64_t unseen_ns = process_cpu_time() - accounted_ns;
+    if (unseen_ns <= 0)
+        return 0;
+    accounted_ns += unseen_ns;
+    return unseen_ns;
 }
 
 static void report_without_stack(struct timed_thread *thread, int64_t used_ns, uint64_t marker)
@@ -240,6 +263,7 @@ void cpu_start(void)
     system_call(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &resolution);
     jiffy_ns = resolution.tv_nsec >= NS_PER_MS ? resolution.tv_nsec : NS_PER_MS;
     balance_ns = 0;
+    accounted_ns = process_cpu_time();
     int number = process.settings.cpu_signal;
     if (watch_program_reads(number) || (number < SIGRTMIN && watch_program_handles(number)))
         move_to_spare_signal(0);
@@ -328,7 +352,8 @@ void cpu_settle_thread(struct timed_thread *thread)
 
 void cpu_settle_process(void)
 {
-    int64_t left_ns = atomic_exchange(&balance_ns, 0), tick_ns = sample_tick_ns();
+    int64_t left_ns = atomic_exchange(&balance_ns, 0) + take_unseen_time(),
+            tick_ns = sample_tick_ns();
     if (sample_is_first() && left_ns < tick_ns) /* a whole tick or none, with the right mean */
         left_ns = (int64_t)(thread_random() % tick_ns) < left_ns ? tick_ns : 0;
     sample_write_marked(SEGMENT_SAMPLE_CPU, local.pid, left_ns, FRAME_UNKNOWN);
@@ -337,4 +362,5 @@ void cpu_settle_process(void)
 void cpu_after_fork(void)
 {
     balance_ns = 0;
+    accounted_ns = process_cpu_time();
 }
