@@ -104,8 +104,7 @@ void heap_remove(const void *pointer)
 {
     struct heap_taken taken;
     heap_take(pointer, &taken);
-    if (taken.found)
-        heap_count_free(&taken);
+    heap_settle(pointer, &taken, true);
 }
 
 void heap_add(const void *pointer, const struct heap_sample *sample)

@@ -396,8 +396,8 @@ __attribute__((destructor)) static void finish_at_unload(void)
 {
     if (!process.running)
         return;
-    if (process_agent_is_inside() &&
-        process_is_own()) /* the agent's libraries allocate as they end */
+    /* The agent's libraries allocate as they end. */
+    if (process_agent_is_inside() && process_is_own())
         process.features &= ~(uint32_t)SEGMENT_HAS_MEMORY;
     if ((process_agent_is_inside() && process.settings.server[0]) ||
         __cxa_atexit(finish_keeping_errno, NULL, NULL) != 0)

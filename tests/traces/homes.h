@@ -2,6 +2,8 @@
 #pragma once
 
 #include "tests/sidecar/rig.h"
+#include "tests/support/scratch.h"
+#include "tests/support/test.h"
 
 #define ALLOCATING TEST_PROGRAM("traces_allocating")
 #define PROBING TEST_PROGRAM("traces_probing")
@@ -35,3 +37,10 @@ void stay_end(struct stay *stay, int status);
 long stay_number(const struct stay *stay, const char *word);
 /* A file in the program's working folder. */
 const char *stay_file(const struct stay *stay, const char *name);
+
+/* The name that a second process gives its trace: NAME.PID.ext. */
+static inline const char *numbered(const char *path, long pid)
+{
+    const char *extension = strrchr(path, '.');
+    return scratch_text("%.*s.%ld%s", (int)(extension - path), path, pid, extension);
+}

@@ -24,11 +24,6 @@ static const char *new_path(void)
     return scratch_text("%s/heap.ctf", scratch_folder());
 }
 
-static const char *numbered(const char *path, long pid)
-{
-    return scratch_text("%.*s.%ld.ctf", (int)strlen(path) - 4, path, pid);
-}
-
 static void assert_blocks(const char *path, const char *function, size_t size, size_t count,
                           size_t live)
 {

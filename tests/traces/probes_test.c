@@ -19,11 +19,6 @@ static const char *new_path(void)
     return scratch_text("%s/trace.fxt", scratch_folder());
 }
 
-static const char *numbered(const char *path, long pid)
-{
-    return scratch_text("%.*s.%ld.fxt", (int)strlen(path) - 4, path, pid);
-}
-
 static struct timeline_file *run(enum home home, const char *const *argv, struct stay *stay)
 {
     const char *path = new_path();
