@@ -7,6 +7,7 @@
 
 #include "agent/attach/cut_calls.h"
 #include "base/clock.h"
+#include "base/log.h"
 
 /* Long, since what a stop has cut short can be mended only once the thread has got there. */
 #define STOP_PATIENCE_NS (30 * NS_PER_SECOND)
@@ -77,7 +78,12 @@ enum thread_stop held_thread_seize(struct held_thread *thread, pid_t id)
     if (ptrace(PTRACE_SEIZE, id, NULL, (void *)PTRACE_O_TRACESYSGOOD) != 0)
         return STOP_GONE;
     tracee_expect_stop(id, &thread->registers);
-    return held_thread_interrupt(thread);
+    enum thread_stop stop = held_thread_interrupt(thread);
+    if (stop == STOP_ASKED && tracee_has_lost_call(&thread->registers))
+        log_warn("thread %d was stopped just as it made a system call, which may have ended early, "
+                 "as if by a signal",
+                 id);
+    return stop;
 }
 
 /* The kernel stops the thread again when we let it go, if its process has been stopped. */

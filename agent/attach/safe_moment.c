@@ -13,6 +13,7 @@
 #include "base/intern.h"
 
 #define EXAMINE_EVERY_NS (100 * NS_PER_MS)
+#define WAITING_FIRST_NS (TRACEE_HIDES_FIRST_ARGUMENT ? 100 * NS_PER_MS : 0)
 #define LONGEST_PAUSE_NS (NS_PER_MS / 2)
 
 enum activity { WAITING, RUNNING, BLOCKED_OTHERWISE };
@@ -159,11 +160,14 @@ static bool give_up(const struct search *search)
                      search->target->libc ? reasons[usual] : "it has not loaded glibc");
 }
 
+/* Where stopping a running thread can end a call for good, we first hope for one that waits. */
 static bool run(struct search *search, int cancel)
 {
+    int64_t hope_ns = (search->deadline_ns - clock_monotonic()) / 2;
+    hope_ns = hope_ns < WAITING_FIRST_NS ? hope_ns : WAITING_FIRST_NS;
     for (int64_t start_ns = clock_monotonic(), examined_ns = start_ns;;) {
         enum attempt attempt = try_threads(search, WAITING);
-        if (attempt == ATTEMPT_FAILED)
+        if (attempt == ATTEMPT_FAILED && clock_monotonic() - start_ns >= hope_ns)
             attempt = try_threads(search, RUNNING);
         if (attempt != ATTEMPT_FAILED)
             return attempt == ATTEMPT_HOLDS;

@@ -55,6 +55,8 @@ uintptr_t tracee_thread_pointer(const tracee_registers *registers);
 bool tracee_register(const tracee_registers *registers, int number, uintptr_t *value);
 struct system_call tracee_system_call(const tracee_registers *registers);
 void tracee_set_system_call(tracee_registers *registers, const struct system_call *call);
+/* Whether the stop may have ended a call early, of which too little is known to go on with it. */
+bool tracee_has_lost_call(const tracee_registers *registers);
 /* At a stop for a system call: whether it has yet to be made. */
 bool tracee_is_entering(const tracee_registers *registers);
 /* Whether the code at `pc` returns from a signal handler. */

@@ -29,7 +29,8 @@ typedef struct {
     /* Of the stop, whatever registers are set at it. */
     struct tracee_stop {
         bool is_at_system_call, is_entering;
-        bool is_rewound;              /* by us, to go on with a call that the kernel had ended */
+        bool is_rewound; /* by us, to go on with a call that the kernel had ended */
+        bool has_lost_call;
         struct arm64_sighting before; /* of the first stop */
     } stop;
 } tracee_registers;
@@ -42,6 +43,7 @@ enum {
     TRACEE_FRAME_POINTER = 29,
     TRACEE_SIGNS_RETURNS = true,
     TRACEE_RESTARTS_BEFORE_STOP = true,
+    TRACEE_HIDES_FIRST_ARGUMENT = true,
     TRACEE_REMAINDER_NEEDS_WRAPPER = true,
 };
 

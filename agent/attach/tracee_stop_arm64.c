@@ -2,9 +2,11 @@
  * by then either set it up to be made again, or put its result in place of its first argument. */
 #include <errno.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "agent/attach/remote.h"
 #include "agent/attach/tracee.h"
@@ -106,8 +108,56 @@ static bool has_handler(pid_t thread, int signal)
     return signal && status_number(thread, "SigCgt", 16) >> (signal - 1) & 1;
 }
 
-/* Only the look before the stop tells the first argument. A thread that has slept since, other than
- * in this stop, may have gone on to a like call for another descriptor. */
+/* -1 unless there is exactly one. */
+static int only_epoll_descriptor(pid_t thread)
+{
+    static const char wanted[] = "anon_inode:[eventpoll]";
+    int found = -1, count = 0;
+    DIR *folder = opendir(remote_path(thread, "fd").text);
+    for (int number; count < 2 && (number = remote_next_number(folder)) >= 0;) {
+        char name[sizeof wanted] = "";
+        if (readlink(remote_path(thread, "fd/%d", number).text, name, sizeof name) > 0 &&
+            memcmp(name, wanted, sizeof name) == 0) {
+            found = number;
+            count++;
+        }
+    }
+    if (folder)
+        closedir(folder);
+    return count == 1 ? found : -1;
+}
+
+/* A fault's handler returns to the fault, and libc's own mean nothing to the program. */
+static bool could_run_handler(pid_t thread, bool has_other_mask)
+{
+    static const int left_out[] = {SIGSEGV, SIGBUS,  SIGFPE,     SIGILL,
+                                   SIGTRAP, SIGABRT, __SIGRTMIN, __SIGRTMIN + 1};
+    uint64_t handled = status_number(thread, "SigCgt", 16);
+    for (size_t i = 0; i < sizeof left_out / sizeof *left_out; i++)
+        handled &= ~(UINT64_C(1) << (left_out[i] - 1));
+    return has_other_mask ? handled : handled & ~status_number(thread, "SigBlk", 16);
+}
+
+/* The return from a handler looks just like our stop, and its EINTR is due to the program. */
+static bool infer_epoll_wait(pid_t thread, tracee_registers *r)
+{
+    if ((r->number != SYS_epoll_pwait && r->number != SYS_epoll_pwait2) ||
+        (long)r->user.regs[0] != -EINTR || could_run_handler(thread, r->user.regs[4]))
+        return false;
+    int descriptor = only_epoll_descriptor(thread);
+    r->first_argument = (uintptr_t)descriptor;
+    return descriptor >= 0;
+}
+
+static bool looks_cut_short(const tracee_registers *r)
+{
+    long result = (long)r->user.regs[0];
+    return result == -EINTR || ((r->number == SYS_write || r->number == SYS_sendto) && result > 0 &&
+                                (size_t)result < r->user.regs[2]);
+}
+
+/* The look before the stop tells the first argument. A thread that has slept since, other than in
+ * this stop, may have gone on to a like call for another descriptor. */
 static void recall_finished_call(pid_t thread, tracee_registers *r)
 {
     r->number = (long)r->user.regs[ARM64_NUMBER];
@@ -116,8 +166,17 @@ static void recall_finished_call(pid_t thread, tracee_registers *r)
         return;
     }
     r->first_argument = r->stop.before.line[1];
-    if (!was_seen_blocked(r) || count_sleeps(thread) > r->stop.before.sleeps + 1)
-        r->number = NO_CALL;
+    if ((was_seen_blocked(r) && count_sleeps(thread) <= r->stop.before.sleeps + 1) ||
+        infer_epoll_wait(thread, r))
+        return;
+    r->stop.has_lost_call = looks_cut_short(r);
+    r->number = NO_CALL;
+    r->first_argument = r->user.regs[0];
+}
+
+bool tracee_has_lost_call(const tracee_registers *registers)
+{
+    return registers->stop.has_lost_call;
 }
 
 static void recall_call(pid_t thread, tracee_registers *r, bool was_rewound)
@@ -155,7 +214,7 @@ bool tracee_get_registers(pid_t thread, tracee_registers *r, bool is_at_system_c
     r->first_argument = r->user.regs[0];
     r->stop.is_at_system_call = is_at_system_call;
     r->stop.is_entering = is_at_system_call && !r->user.regs[DIRECTION];
-    r->stop.is_rewound = false;
+    r->stop.is_rewound = r->stop.has_lost_call = false;
     if (r->stop.is_entering)
         r->user.regs[0] = (uintptr_t)-ENOSYS;
     if (!is_at_system_call)

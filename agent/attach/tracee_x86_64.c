@@ -97,6 +97,12 @@ void tracee_set_system_call(tracee_registers *r, const struct system_call *call)
     r->rax = (unsigned long long)call->result;
 }
 
+bool tracee_has_lost_call(const tracee_registers *registers)
+{
+    (void)registers;
+    return false;
+}
+
 bool tracee_is_entering(const tracee_registers *registers)
 {
     return (long)registers->rax == -ENOSYS;

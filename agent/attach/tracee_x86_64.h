@@ -24,6 +24,8 @@ enum {
     TRACEE_SIGNS_RETURNS = false,
     /* The kernel has dealt with an interrupted call before the thread stops. */
     TRACEE_RESTARTS_BEFORE_STOP = false,
+    /* A call that the stop has ended can be continued only if it was seen before. */
+    TRACEE_HIDES_FIRST_ARGUMENT = false,
     /* A remainder changes registers that only a call's wrapper is sure to do without. */
     TRACEE_REMAINDER_NEEDS_WRAPPER = false,
 };

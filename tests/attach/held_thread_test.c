@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -92,6 +93,34 @@ static void a_wait_goes_on_after_a_stop_with_no_visit(void **state)
     subject_finish(&subject, SIGTERM);
 }
 
+/* The look before the stop finds it running, as when it enters its call at that very moment. */
+static void a_call_that_begins_at_the_stop_goes_on_or_is_told(void **state)
+{
+    block_news_of_children();
+    struct child subject = subject_start(STRINGS(TEST_PROGRAM("attach_late_calls"), *state), NULL);
+    struct target target = {.pid = subject.pid};
+    struct held_thread thread = {.id = subject.pid};
+    struct error error;
+    require(target_examine(&target, &error), "%s", error.message);
+    assert_int_equal(ptrace(PTRACE_SEIZE, subject.pid, NULL, (void *)PTRACE_O_TRACESYSGOOD), 0);
+    tracee_expect_stop(subject.pid, &thread.registers);
+    subject_order(&subject, "");
+    subject_await_sleep(&subject);
+    assert_int_equal(held_thread_interrupt(&thread), STOP_ASKED);
+    bool is_lost = tracee_has_lost_call(&thread.registers);
+    assert_int_equal(is_lost, TRACEE_HIDES_FIRST_ARGUMENT && strcmp(*state, "wait") != 0);
+    safe_moment_mend_transfer(&target, &thread);
+    held_thread_release(&thread);
+    if (!is_lost)
+        subject_await_sleep(&subject);
+    child_wait(&subject);
+    require(subject.status == is_lost, "it ended with %d: %s", subject.status, subject.err);
+}
+
+#define late(call)                                                                               \
+    {                                                                                            \
+        "late " call, a_call_that_begins_at_the_stop_goes_on_or_is_told, .initial_state = (call) \
+    }
 #define ending(way)                                                                  \
     {                                                                                \
         way, a_transfer_that_ends_meanwhile_is_not_drawn_out, .initial_state = (way) \
@@ -102,6 +131,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_signal_that_the_tracer_had_yet_to_pass_on_still_arrives),
         cmocka_unit_test(a_wait_goes_on_after_a_stop_with_no_visit),
+        late("wait"),
+        late("wait_beside_another"),
+        late("write"),
         ending("signal"),
         ending("hang_up"),
         ending("reset"),
