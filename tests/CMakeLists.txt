@@ -1,7 +1,11 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
-add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
+set(SMOLDER_TEST_PATIENCE 1 CACHE STRING "How many times longer than usual a test may wait, as in an emulator")
+math(EXPR patience_seconds "60 * ${SMOLDER_TEST_PATIENCE}")
+math(EXPR test_timeout "300 * ${SMOLDER_TEST_PATIENCE}")
+add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}"
+                        PATIENCE_SECONDS=${patience_seconds})
 
 add_custom_target(thread_tests)
 
@@ -18,7 +22,7 @@ function(smolder_unit_test name)
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LIBS} test_support)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS "${ARG_LABELS}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${test_timeout} SKIP_RETURN_CODE 77 LABELS "${ARG_LABELS}")
   if("threads" IN_LIST ARG_LABELS)
     add_dependencies(thread_tests ${name})
   endif()
@@ -47,7 +51,7 @@ function(smolder_fuzzer name)
   # libFuzzer writes to the first folder it is given, so the seeds come second.
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}.corpus)
   add_test(NAME ${name} COMMAND ${name} -seed=1 -runs=${ARG_RUNS} ${name}.corpus ${ARG_CORPUS})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS fuzz)
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${test_timeout} LABELS fuzz)
 endfunction()
 
 add_subdirectory(support)

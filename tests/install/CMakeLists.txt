@@ -12,7 +12,7 @@ foreach(script run glibc_floor.bash headers.bash manual.bash)
   foreach(name ${names})
     add_test(NAME install_${name}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR} ${name})
-    set_tests_properties(install_${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS process
+    set_tests_properties(install_${name} PROPERTIES TIMEOUT ${test_timeout} SKIP_RETURN_CODE 77 LABELS process
                          ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
   endforeach()
 endforeach()

@@ -13,5 +13,5 @@ foreach(page ${PROJECT_SOURCE_DIR}/README.md ${guides})
   get_filename_component(name ${page} NAME_WE)
   add_test(NAME manual_${name}
            COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/run_page.py ${PROJECT_BINARY_DIR} ${page})
-  set_tests_properties(manual_${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS process)
+  set_tests_properties(manual_${name} PROPERTIES TIMEOUT ${test_timeout} SKIP_RETURN_CODE 77 LABELS process)
 endforeach()

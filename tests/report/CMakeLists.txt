@@ -47,5 +47,5 @@ if(NOT SMOLDER_SANITIZE)
     ${CMAKE_CURRENT_SOURCE_DIR}/page_test.js $<TARGET_FILE:smolder_command>
     $<TARGET_FILE:page_profiles>)
   set_tests_properties(report_page_types report_page
-                       PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS process)
+                       PROPERTIES TIMEOUT ${test_timeout} SKIP_RETURN_CODE 77 LABELS process)
 endif()

@@ -220,7 +220,7 @@ struct standin_push standin_latest(struct standin *standin, const struct standin
 static bool has_patience(int64_t since_ns)
 {
     usleep(2000);
-    return clock_monotonic() - since_ns < 60 * NS_PER_SECOND;
+    return clock_monotonic() - since_ns < PATIENCE_SECONDS * NS_PER_SECOND;
 }
 
 void standin_await(struct standin *standin, bool (*condition)(struct standin *, void *),

@@ -10,7 +10,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/test.h"
 
-enum { POLL_US = 5000, POLLS_A_MINUTE = 60 * 1000000 / POLL_US, MAX_VARIABLES = 1024 };
+enum { POLL_US = 5000, MOST_POLLS = PATIENCE_SECONDS * (1000000 / POLL_US), MAX_VARIABLES = 1024 };
 
 static bool is_set(const char *variable, const char *const *settings)
 {
@@ -83,9 +83,9 @@ void child_wait(struct child *child)
     struct rusage usage;
     close(child->input);
     for (int polls = 0; wait4(child->pid, &status, WNOHANG, &usage) != child->pid; polls++) {
-        if (polls == 2 * POLLS_A_MINUTE)
+        if (polls == 2 * MOST_POLLS)
             kill(-child->pid, SIGKILL);
-        require(polls < 2 * POLLS_A_MINUTE, "the program hangs; it wrote:\n%s",
+        require(polls < 2 * MOST_POLLS, "the program hangs; it wrote:\n%s",
                 scratch_read(child->err_path, NULL));
         usleep(POLL_US);
     }
@@ -109,7 +109,7 @@ const char *child_await_text(const char *path, const char *text)
         const char *content = access(path, R_OK) == 0 ? scratch_read(path, NULL) : NULL;
         if (content && strstr(content, text))
             return content;
-        require(polls < POLLS_A_MINUTE, "\"%s\" never came; %s holds:\n%s", text, path,
+        require(polls < MOST_POLLS, "\"%s\" never came; %s holds:\n%s", text, path,
                 content ? content : "(no file)");
         usleep(POLL_US);
     }

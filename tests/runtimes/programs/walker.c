@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "instrument/os/this_thread.h"
 #include "instrument/runtimes/function_table.h"
 #include "instrument/runtimes/python.h"
@@ -15,7 +16,7 @@
 #include "instrument/unwind/unwind.h"
 #include "tests/support/processor.h"
 
-enum { DEPTH = 257, TEXT_SIZE = 256, LONGEST_GAP_NS = 40000, BLOCKED_GAP_NS = 500000 };
+enum { DEPTH = 257, TEXT_SIZE = 256, USUAL_GAP_NS = 40000, CALLS_IN_GAP = 100 };
 
 EXPORT void walker_join(void);
 EXPORT void walker_expect(int number);
@@ -25,6 +26,7 @@ EXPORT void walker_fail(void);
 
 static _Thread_local timer_t timer;
 static _Thread_local int expected;
+static long longest_gap_ns;
 static pthread_key_t ending;
 static _Atomic int walks, native_walks, incomplete_walks, made_frames;
 
@@ -105,7 +107,7 @@ static void interrupt(int number, siginfo_t *info, void *context)
         }
     }
     if (is_in_system_call(context)) { /* too easy to count */
-        arm(BLOCKED_GAP_NS);
+        arm(12 * longest_gap_ns);
         return;
     }
     if (!python.is_finalizing()) {
@@ -113,7 +115,7 @@ static void interrupt(int number, siginfo_t *info, void *context)
         native_walks += !has_python;
         incomplete_walks += frames[depth - 1] == FRAME_INCOMPLETE;
     }
-    arm(LONGEST_GAP_NS / 4 + (long)(thread_random() % (LONGEST_GAP_NS * 3 / 4)));
+    arm(longest_gap_ns / 4 + (long)(thread_random() % (uint64_t)(longest_gap_ns * 3 / 4)));
 }
 
 static void leave(void *unused)
@@ -129,7 +131,7 @@ void walker_join(void)
     if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
         abort();
     pthread_setspecific(ending, &timer);
-    arm(LONGEST_GAP_NS);
+    arm(longest_gap_ns);
 }
 
 void walker_expect(int number)
@@ -163,9 +165,20 @@ static bool samples_no_objects(void)
     return false;
 }
 
+/* On a slow processor, the return from one signal would last until the next. */
+static long choose_gap(void)
+{
+    int64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < CALLS_IN_GAP; i++)
+        getppid();
+    long calls_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    return calls_ns > USUAL_GAP_NS ? calls_ns : USUAL_GAP_NS;
+}
+
 __attribute__((constructor)) static void start(void)
 {
     struct error error;
+    longest_gap_ns = choose_gap();
     system_prepare();
     if (!unwind_prepare(&error) || python_find() != PYTHON_KNOWN ||
         !python_stacks_start(PYTHON_FRAMES_REPLACE))
