@@ -60,7 +60,7 @@ void own_thread_begin(void)
 {
     if (depth++)
         return;
-    this_thread.excluded = true;
+    this_thread.excluded = this_thread.is_ours = true;
     sanitizers_ignore_thread(true);
     count++;
     changes++;

@@ -121,8 +121,8 @@ long system_call_filtered(long number, long a, long b, long c, long d, long e, l
 {
     struct seccomp_data call = {
         (int)number, PROCESSOR_AUDIT_ARCH, (uintptr_t)system_call_filtered, {a, b, c, d, e, f}};
-    if (this_thread.excluded ? !any_kills(on_ours, &call) && !any_kills(inherited, &call)
-                             : !any_kills(on_all, &call) && !any_kills(on_this_thread, &call))
+    if (this_thread.is_ours ? !any_kills(on_ours, &call) && !any_kills(inherited, &call)
+                            : !any_kills(on_all, &call) && !any_kills(on_this_thread, &call))
         return processor_syscall(number, a, b, c, d, e, f);
     was_in_the_way = true;
     return -EPERM;
@@ -143,7 +143,7 @@ void seccomp_filter_spread(void)
 const struct obeyed *seccomp_filter_bequeath(void)
 {
     seccomp_filter_spread();
-    return this_thread.excluded ? inherited : on_all;
+    return this_thread.is_ours ? inherited : on_all;
 }
 
 void seccomp_filter_inherit(const struct obeyed *filters)

@@ -16,9 +16,10 @@ struct thread_state {
     uint32_t run;                                /* of the profiler, when the gap was drawn */
     uint8_t guard_depth;                         /* see signal_guard.h */
     uint8_t maps_for;
-    bool armed;       /* the gap ends in a sample, not just in a new draw */
-    bool is_padded;   /* see heap/padded_sampler.h */
-    bool excluded;    /* one of our own threads, or the program's while it starts one */
+    bool armed;     /* the gap ends in a sample, not just in a new draw */
+    bool is_padded; /* see heap/padded_sampler.h */
+    bool excluded;  /* one of our own threads, or the program's while it starts one */
+    bool is_ours;
     bool in_unwinder; /* libunwind is running, with signals blocked, and calls our hooks too */
 };
 
