@@ -66,10 +66,11 @@ int main(int argc, char **argv)
     size_t count = 0;
     for (int i = 0; i < BYSTANDERS; i++)
         bystander();
-    while ((uintptr_t)bystander() % (4 * BLOCK) != 3 * BLOCK) { /* the end of a slab */
+    while ((uintptr_t)bystander() / BLOCK % SLAB_BLOCKS !=
+           SLAB_BLOCKS - 1) { /* the end of a slab */
     }
     for (int group = 0; group < GROUPS; group++) {
-        int stay = group % MUCH_EVERY ? 3 : 1;
+        int stay = group / (SLAB_BLOCKS / 4) % MUCH_EVERY ? 3 : 1;
         for (int i = stay; i < 4; i++)
             holes[count++] = scratch();
         for (int i = 0; i < stay; i++)

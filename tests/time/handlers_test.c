@@ -48,8 +48,10 @@ static void gdb_stops_at_no_signal_of_ours(void **state)
                               "set startup-with-shell off", "-ex", preload, "-ex", "run", "--args",
                               program, scenarios[i]),
                       STRINGS("SMOLDER_OUTPUT=."));
-        if (strstr(gdb.err, "Operation not permitted"))
+        if (gdb.status == 127 || strstr(gdb.err, "Operation not permitted")) {
+            print_message("skipped: gdb is missing, or may not trace\n");
             skip();
+        }
         assert_contains(gdb.out, "exited normally");
         assert_int_equal(strstr(gdb.err, "gdb would stop") != NULL, i == 1);
     }

@@ -1,5 +1,6 @@
 /* A program that walks its stacks with the libunwind that smolder loads. */
 #include <libunwind.h>
+#include <time.h>
 
 #include "tests/hazards/programs/scenario.h"
 
@@ -17,10 +18,14 @@ NAMED void walk(void)
     CHECK(frames >= 2);
 }
 
+/* In an emulator, all the walks would take minutes. A second brings ticks enough. */
 static void *walk_often(void *unused)
 {
-    for (int i = 0; i < WALKS; i++)
+    struct timespec used = {0};
+    for (int i = 0; i < WALKS && !used.tv_sec; i++) {
         walk();
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    }
     return unused;
 }
 

@@ -44,22 +44,25 @@ NAMED void read_and_wait(void (*submit_and_wait)(void))
     tell("early", early);
 }
 
-NAMED void compute(void)
+/* What it took to load the program is in no profile. */
+NAMED void compute(int64_t start_ns)
 {
     tell("compute", burn(200 * MS));
-    tell("total", read_clock(CLOCK_PROCESS_CPUTIME_ID));
+    tell("total", read_clock(CLOCK_PROCESS_CPUTIME_ID) - start_ns);
 }
 
 static void liburing(void)
 {
+    int64_t start_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
     read_and_wait(wait_in_liburing);
-    compute();
+    compute(start_ns);
 }
 
 static void libc(void)
 {
+    int64_t start_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
     read_and_wait(wait_through_libc);
-    compute();
+    compute(start_ns);
 }
 
 SCENARIOS(SCENARIO(liburing), SCENARIO(libc))
