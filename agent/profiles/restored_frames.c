@@ -9,6 +9,8 @@ struct pair {
     uint32_t caller, callee; /* INTERN_NONE is no callee */
 };
 
+enum finding { NOT_FINAL, FINDS_NONE, FINDS_SOME };
+
 struct restored_run {
     uint32_t count, frames[TAIL_CALLS_MAX];
 };
@@ -39,16 +41,42 @@ static size_t find(const struct pair *pair, struct client *client, struct symbol
                               frame_at(frames, pair->callee), out, is_final);
 }
 
-bool restored_frames_are_ready(const struct restored_frames *restored, struct client *client,
-                               struct symbol_query *query, const struct intern *frames)
+static enum finding finding_of(const struct restored_frames *restored, uint32_t pair)
 {
-    /* Without workers the query stays empty, and there is nothing to wait for. */
-    while (frame_names_are_ready(client, query)) {
+    return pair < restored->finding_capacity ? restored->findings[pair] : NOT_FINAL;
+}
+
+/* Searches the pairs that lacked an answer the last time. False if some still do. */
+static bool search_open_pairs(struct restored_frames *restored, struct client *client,
+                              struct symbol_query *query, const struct intern *frames)
+{
+    uint64_t generation = symbol_query_generation(query);
+    if (generation != restored->generation && restored->findings)
+        memset(restored->findings, NOT_FINAL, restored->finding_capacity);
+    restored->generation = generation;
+    array_reserve(&restored->findings, &restored->finding_capacity, restored->pairs.count, 1);
+    bool all_are_final = true;
+    for (uint32_t i = 0; i < restored->pairs.count; i++) {
+        if (finding_of(restored, i) != NOT_FINAL)
+            continue;
         uint64_t found[TAIL_CALLS_MAX];
         bool is_final = true;
-        for (uint32_t i = 0; query->file_count && i < restored->pairs.count; i++)
+        size_t count =
             find(intern_key(&restored->pairs, i, NULL), client, query, frames, found, &is_final);
-        if (is_final || !query->has_grown || client->out_of_time)
+        if (is_final && i < restored->finding_capacity)
+            restored->findings[i] = count ? FINDS_SOME : FINDS_NONE;
+        all_are_final &= is_final;
+    }
+    return all_are_final;
+}
+
+bool restored_frames_are_ready(struct restored_frames *restored, struct client *client,
+                               struct symbol_query *query, const struct intern *frames)
+{
+    while (frame_names_are_ready(client, query)) {
+        /* Without workers the query stays empty, and there is nothing to wait for. */
+        if (!query->file_count || search_open_pairs(restored, client, query, frames) ||
+            !query->has_grown || client->out_of_time)
             return frame_names_are_ready(client, query);
     }
     return false;
@@ -58,6 +86,8 @@ void restored_frames_fill(struct restored_frames *restored, struct client *clien
                           struct intern *frames)
 {
     for (uint32_t i = 0; i < restored->pairs.count; i++) {
+        if (finding_of(restored, i) == FINDS_NONE)
+            continue;
         const struct pair *pair = intern_key(&restored->pairs, i, NULL);
         uint64_t found[TAIL_CALLS_MAX];
         struct restored_run run = {.count = find(pair, client, NULL, frames, found, NULL)};
@@ -95,6 +125,7 @@ void restored_frames_clear(struct restored_frames *restored)
 {
     intern_clear(&restored->pairs);
     intern_clear(&restored->gaps);
+    free(restored->findings);
     free(restored->runs);
     *restored = (struct restored_frames){0};
 }

@@ -10,7 +10,10 @@ enum { RESTORED_DEPTH_MAX = FRAME_MAX_DEPTH + 8 };
 
 struct restored_frames {
     struct intern pairs;
-    struct intern gaps; /* the pairs that have frames between them, once filled */
+    uint8_t *findings; /* for each pair */
+    size_t finding_capacity;
+    uint64_t generation; /* of the query, for those */
+    struct intern gaps;  /* the pairs that have frames between them, once filled */
     struct restored_run *runs;
     size_t run_capacity;
 };
@@ -18,7 +21,7 @@ struct restored_frames {
 /* Running out of memory only leaves frames out. */
 void restored_frames_note(struct restored_frames *restored, const uint32_t *stack, size_t depth);
 /* Polls the query, and adds to it until the frames and their names are there. */
-bool restored_frames_are_ready(const struct restored_frames *restored, struct client *client,
+bool restored_frames_are_ready(struct restored_frames *restored, struct client *client,
                                struct symbol_query *query, const struct intern *frames);
 /* Adds the restored frames to `frames`. */
 void restored_frames_fill(struct restored_frames *restored, struct client *client,

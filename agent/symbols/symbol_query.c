@@ -265,6 +265,14 @@ bool symbol_query_poll(struct symbol_query *query)
     return ready;
 }
 
+uint64_t symbol_query_generation(const struct symbol_query *query)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < query->file_count; i++)
+        sum += query->files[i]->file->generation;
+    return sum;
+}
+
 void symbol_query_clear(struct symbol_query *query)
 {
     for (size_t i = 0; i < query->file_count; i++) {

@@ -21,6 +21,8 @@ void symbol_query_add(struct symbol_query *query, struct symbolizer *symbolizer,
 /* Whether the answers are there. It starts the work on what has been added. A yes holds
  * until the symbolizer is next given a file or collects, as better names may be due then. */
 bool symbol_query_poll(struct symbol_query *query);
+/* It grows when a better file replaces answers that the query had. */
+uint64_t symbol_query_generation(const struct symbol_query *query);
 /* Empties it, finished or not. Every query must be cleared before its symbolizer is destroyed. */
 void symbol_query_clear(struct symbol_query *query);
 
