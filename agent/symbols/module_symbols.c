@@ -10,7 +10,6 @@
 #include "agent/symbols/debug_search.h"
 #include "agent/symbols/function_names.h"
 #include "agent/symbols/plt.h"
-#include "agent/symbols/unwind_entries.h"
 #include "base/log.h"
 
 enum { TABLE_FULL, TABLE_EMBEDDED, TABLE_DYNAMIC };
@@ -240,13 +239,10 @@ void module_name_address(const struct module *module, uint64_t address, char *ou
     snprintf(out, size, "%.255s+0x%" PRIx64, *name ? name : "[unknown]", question_subject(address));
 }
 
-static const struct span *find_unwind_entry(struct module *module, uint64_t address)
+static bool find_unwind_entry(struct module *module, uint64_t address, struct span *entry)
 {
-    if (!module->unwind_entries_loaded && module->files[ROLE_PROGRAM]) {
-        module->unwind_entries_loaded = true;
-        unwind_entries_load(&module->unwind_entries, module->files[ROLE_PROGRAM]);
-    }
-    return spans_find(&module->unwind_entries, address, NULL);
+    return unwind_entries_find(&module->unwind_entries, module->files[ROLE_PROGRAM], address,
+                               entry);
 }
 
 bool module_find_function(struct module *module, uint64_t address, struct module_function *function)
@@ -255,10 +251,11 @@ bool module_find_function(struct module *module, uint64_t address, struct module
     function->symbol = find_symbol(module, address, symbol_table_find, &table);
     if (function->symbol)
         return symbol_table_find_extent(table, address, &function->start, &function->end);
-    const struct span *entry = find_unwind_entry(module, address);
-    if (entry)
-        *function = (struct module_function){.start = entry->low, .end = entry->high};
-    return entry;
+    struct span entry;
+    if (!find_unwind_entry(module, address, &entry))
+        return false;
+    *function = (struct module_function){.start = entry.low, .end = entry.high};
+    return true;
 }
 
 struct symbol_table *module_exports(struct module *module)
@@ -293,8 +290,10 @@ static void draft_frame(void *context, const struct source_frame *source)
     if (!*system_name && source->inlined) {
         system_name = "[inlined]";
     } else if (!*system_name) {
-        const struct span *entry = find_unwind_entry(module, resolution->address);
-        uint64_t start = entry ? entry->low : resolution->address;
+        struct span entry;
+        uint64_t start = find_unwind_entry(module, resolution->address, &entry)
+                             ? entry.low
+                             : resolution->address;
         system_name = find_symbol(module, start, symbol_table_find_unsized, &table);
         if (!system_name)
             module_name_address(module, start, name, sizeof name);
@@ -421,6 +420,7 @@ void module_shed(struct module *module, enum module_shedding level)
         for (size_t index = 0; index < MODULE_TABLES; index++)
             section_shed(&module->tables[index].names);
         section_shed(&module->got.names);
+        unwind_entries_shed_pages(&module->unwind_entries);
         if (module->debug_info)
             debug_info_shed_pages(module->debug_info);
         if (module->debug_info && level == SHED_UNITS)
@@ -435,8 +435,7 @@ void module_shed(struct module *module, enum module_shedding level)
     module->embedded = NULL;
     debug_info_destroy(module->debug_info);
     module->debug_info = NULL;
-    spans_clear(&module->unwind_entries);
-    module->unwind_entries_loaded = false;
+    unwind_entries_clear(&module->unwind_entries);
     got_clear(&module->got);
     module->may_be_incomplete = false;
     answer_index_clear(&module->stored);
@@ -453,7 +452,7 @@ void module_shed(struct module *module, enum module_shedding level)
 
 size_t module_bytes(const struct module *module)
 {
-    size_t bytes = spans_bytes(&module->unwind_entries) + got_bytes(&module->got) +
+    size_t bytes = unwind_entries_bytes(&module->unwind_entries) + got_bytes(&module->got) +
                    answer_index_bytes(&module->stored);
     for (size_t index = 0; index < MODULE_TABLES; index++)
         bytes += symbol_table_bytes(&module->tables[index]);

@@ -7,6 +7,7 @@
 #include "agent/symbols/got.h"
 #include "agent/symbols/symbol_cache.h"
 #include "agent/symbols/symbol_table.h"
+#include "agent/symbols/unwind_entries.h"
 
 enum module_role {
     ROLE_PROGRAM, /* the ELF file itself */
@@ -38,8 +39,7 @@ struct module {
     bool table_loaded[MODULE_TABLES];
     struct elf_file *embedded;
     struct debug_info *debug_info;
-    struct spans unwind_entries;
-    bool unwind_entries_loaded;
+    struct unwind_entries unwind_entries;
     struct got got;
     bool may_be_incomplete; /* memory or a read failed while these were filled */
     struct answer_index stored;

@@ -86,13 +86,13 @@ static void stubs_are_named_after_their_targets(void **state)
 
 static void stripped_code_is_named_by_its_unwind_entry(void **state)
 {
-    (void)state;
-    struct subject subject = open_subject("stripped");
+    const char *name = *state;
+    struct subject subject = open_subject(name);
     uint64_t start = fixture_site(&subject.fixture, "outer_start").address;
-    assert_string_equal(names_of(&subject, "inlined"), scratch_text("stripped+0x%" PRIx64, start));
+    assert_string_equal(names_of(&subject, "inlined"), scratch_text("%s+0x%" PRIx64, name, start));
     assert_string_equal(names_of(&subject, "noreturn"), "dying");
     assert_string_equal(names_at(subject.symbolizer, subject.file, 0x7654321),
-                        "stripped+0x7654321");
+                        scratch_text("%s+0x7654321", name));
     symbolizer_destroy(subject.symbolizer);
 }
 
@@ -197,7 +197,8 @@ int main(void)
         WITH(stubs_are_named_after_their_targets, "clang_lld_fixed"),
         WITH(stubs_are_named_after_their_targets, "stripped"),
         WITH(stubs_are_named_after_their_targets, "static"),
-        cmocka_unit_test(stripped_code_is_named_by_its_unwind_entry),
+        WITH(stripped_code_is_named_by_its_unwind_entry, "stripped"),
+        WITH(stripped_code_is_named_by_its_unwind_entry, "unindexed"),
         cmocka_unit_test(dropped_code_lends_neither_its_name_nor_its_lines),
         cmocka_unit_test(libc_functions_go_by_their_public_names),
         cmocka_unit_test(the_vdso_is_read_from_our_own_memory),
