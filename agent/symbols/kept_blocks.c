@@ -21,7 +21,7 @@ static uint64_t file_size(const struct kept_block *block)
     return howmany(block->section_size, KEPT_BLOCK_SIZE) * PLACE_SIZE;
 }
 
-static bool may_be_kept(const struct kept_block *block)
+bool kept_blocks_may_hold(const struct kept_block *block)
 {
     const struct elf_file *file = block->file;
     return file->disk && !file->memory && file->build_id.size &&
@@ -51,7 +51,7 @@ static bool open_file(struct disk_file *file, const struct kept_block *block, in
 
 bool kept_blocks_read(const struct kept_block *block)
 {
-    if (!may_be_kept(block))
+    if (!kept_blocks_may_hold(block))
         return false;
     int saved_errno = errno;
     uint64_t checksum;
@@ -84,7 +84,7 @@ static bool give_full_size(const struct disk_file *file, const struct kept_block
 
 void kept_blocks_write(const struct kept_block *block)
 {
-    if (!may_be_kept(block))
+    if (!kept_blocks_may_hold(block))
         return;
     int saved_errno = errno;
     uint64_t checksum = checksum_of(block);

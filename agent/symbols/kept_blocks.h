@@ -16,6 +16,7 @@ struct kept_block {
     size_t size; /* KEPT_BLOCK_SIZE, but for the last */
 };
 
+bool kept_blocks_may_hold(const struct kept_block *block);
 /* False, with zeros in `bytes`, unless the cache has the block whole. */
 bool kept_blocks_read(const struct kept_block *block);
 void kept_blocks_write(const struct kept_block *block);

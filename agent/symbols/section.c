@@ -131,21 +131,40 @@ static bool is_filled(const struct section *section, uint64_t block)
     return section->filled[block / 8] >> (block % 8) & 1;
 }
 
-static bool unpack_block(struct section *section, uint64_t offset, size_t size)
+static struct kept_block block_at(const struct section *section, uint64_t offset, uint8_t *bytes)
 {
-    struct kept_block block = {.file = section->file,
+    return (struct kept_block){.file = section->file,
                                .section_start = section->file_offset,
                                .section_size = section->size,
                                .number = offset / COMPRESSED_BLOCK,
-                               .bytes = section->bytes + offset,
-                               .size = size};
+                               .bytes = bytes,
+                               .size = MIN(section->size - offset, COMPRESSED_BLOCK)};
+}
+
+static bool unpack_and_keep(struct section *section, const struct kept_block *block)
+{
+    uint64_t offset = block->number * COMPRESSED_BLOCK;
+    if (section->zstd ? !zstd_reader_read(section->zstd, offset, block->bytes, block->size)
+                      : !inflater_read(section->inflater, offset, block->bytes, block->size))
+        return false;
+    kept_blocks_write(block);
+    section->unpacked_size = MAX(section->unpacked_size, offset + block->size);
+    return true;
+}
+
+/* The blocks on the way are kept too, or a later run would unpack them all again for one. */
+static bool unpack_block(struct section *section, uint64_t offset)
+{
+    struct kept_block block = block_at(section, offset, section->bytes + offset);
     if (kept_blocks_read(&block))
         return true;
-    if (section->zstd ? !zstd_reader_read(section->zstd, offset, block.bytes, size)
-                      : !inflater_read(section->inflater, offset, block.bytes, size))
-        return false;
-    kept_blocks_write(&block);
-    return true;
+    while (section->unpacked_size < offset && kept_blocks_may_hold(&block)) {
+        uint8_t bytes[COMPRESSED_BLOCK];
+        struct kept_block passed = block_at(section, section->unpacked_size, bytes);
+        if (!unpack_and_keep(section, &passed))
+            return false;
+    }
+    return unpack_and_keep(section, &block);
 }
 
 static bool read_range(struct section *section, uint64_t offset, size_t size)
@@ -154,7 +173,7 @@ static bool read_range(struct section *section, uint64_t offset, size_t size)
         return elf_file_read(section->file, section->file_offset + offset, section->bytes + offset,
                              size);
     for (size_t done = 0; done < size; done += COMPRESSED_BLOCK) {
-        if (!unpack_block(section, offset + done, MIN(size - done, COMPRESSED_BLOCK)))
+        if (!unpack_block(section, offset + done))
             return false;
     }
     return true;

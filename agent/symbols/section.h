@@ -12,6 +12,7 @@ struct section {
     uint64_t file_offset;
     struct inflater *inflater; /* for zlib */
     struct zstd_reader *zstd;
+    uint64_t unpacked_size; /* how far either has got */
     size_t block_size;
     uint8_t *filled; /* a bit for each block */
     size_t filled_bytes;

@@ -1,9 +1,13 @@
 /* Reading parts of a section far larger than any fixture's. */
 #include <dwarf.h>
+#include <fcntl.h>
+#include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include "agent/symbols/disk_cache.h"
 #include "agent/symbols/dwarf_reader.h"
+#include "tests/support/scratch.h"
 #include "tests/support/test.h"
 
 enum { SIZE = 3 * 1000 * 1000, READ_MAX = 70 * 1000 };
@@ -122,6 +126,34 @@ static void zeros_inside_an_abbreviation_table_do_not_end_it(void **state)
     section_close(&section);
 }
 
+/* The second reader's stream is all zeros, so only the cache can serve it. */
+static void blocks_that_were_passed_on_the_way_are_kept_too(void **state)
+{
+    struct packed packed = pack((uintptr_t)*state);
+    struct disk_cache cache;
+    struct error error;
+    require(disk_cache_init(&cache, scratch_text("%s/cache", scratch_folder()), 64 << 20, &error),
+            "%s", error.message);
+    const char *path = scratch_text("%s/packed", scratch_folder());
+    uint8_t *stored = packed.file.memory;
+    for (size_t offset = SIZE - 1; offset; offset = offset == SIZE - 1 ? SIZE / 3 : 0) {
+        scratch_write(path, stored, packed.file.size);
+        struct elf_file file = {.descriptor = open(path, O_RDONLY | O_CLOEXEC),
+                                .size = packed.file.size,
+                                .build_id.size = 1,
+                                .disk = &cache};
+        struct section section;
+        assert_true(section_open(&section, &file, &packed.header));
+        assert_true(section_fill(&section, offset, READ_MAX));
+        assert_int_equal(section.bytes[offset], packed.plain[offset]);
+        section_close(&section);
+        close(file.descriptor);
+        memset(stored + sizeof(Elf64_Chdr), 0, packed.file.size - sizeof(Elf64_Chdr));
+    }
+    free(stored);
+    free(packed.plain);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +161,8 @@ int main(void)
         cmocka_unit_test_prestate(a_compressed_section_is_read_in_any_order, (void *)ZSTD),
         cmocka_unit_test_prestate(a_cut_stream_is_read_up_to_the_cut, (void *)ZLIB),
         cmocka_unit_test_prestate(a_cut_stream_is_read_up_to_the_cut, (void *)ZSTD),
+        cmocka_unit_test_prestate(blocks_that_were_passed_on_the_way_are_kept_too, (void *)ZLIB),
+        cmocka_unit_test_prestate(blocks_that_were_passed_on_the_way_are_kept_too, (void *)ZSTD),
         cmocka_unit_test(seeks_earn_checkpoints_that_can_be_taken_back),
         cmocka_unit_test(zeros_inside_an_abbreviation_table_do_not_end_it),
     };
