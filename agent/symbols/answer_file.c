@@ -30,6 +30,13 @@ struct bytes {
     size_t size, capacity;
 };
 
+struct window {
+    int descriptor;
+    uint64_t start;
+    size_t size;
+    char bytes[CHUNK / 4];
+};
+
 static uint64_t hash(uint64_t so_far, const void *bytes, size_t size)
 {
     return lzma_crc64(bytes, size, so_far);
@@ -98,18 +105,33 @@ static uint64_t checksum_of(uint64_t key, const struct record *record, const cha
                 record->size);
 }
 
-static bool read_answer(const struct disk_file *file, uint64_t key, uint64_t offset,
-                        uint64_t question, struct bytes *answer)
+/* Answers that were added together tend to be asked for together. */
+static bool read_near(struct window *window, uint64_t offset, void *out, size_t size)
+{
+    if (size > sizeof window->bytes)
+        return pread(window->descriptor, out, size, (off_t)offset) == (ssize_t)size;
+    if (offset < window->start || offset + size > window->start + window->size) {
+        ssize_t got = pread(window->descriptor, window->bytes, sizeof window->bytes, (off_t)offset);
+        window->start = offset;
+        window->size = got > 0 ? (size_t)got : 0;
+        if (window->size < size)
+            return false;
+    }
+    memcpy(out, window->bytes + (offset - window->start), size);
+    return true;
+}
+
+static bool read_answer(struct window *window, uint64_t key, uint64_t offset, uint64_t question,
+                        struct bytes *answer)
 {
     struct record record;
-    if (pread(file->descriptor, &record, sizeof record, (off_t)offset) != sizeof record ||
-        record.question != question || record.size > ANSWER_MAX ||
+    if (!read_near(window, offset, &record, sizeof record) || record.question != question ||
+        record.size > ANSWER_MAX ||
         !array_reserve(&answer->data, &answer->capacity, record.size + 1, 1))
         return false;
     answer->size = record.size;
     answer->data[answer->size] = '\0';
-    return pread(file->descriptor, answer->data, answer->size, (off_t)(offset + sizeof record)) ==
-               (ssize_t)answer->size &&
+    return read_near(window, offset + sizeof record, answer->data, answer->size) &&
            checksum_of(key, &record, answer->data) == record.checksum;
 }
 
@@ -143,6 +165,29 @@ static bool take_frames(struct symbol_cache *found, uint64_t question, const str
     return false;
 }
 
+static const uint64_t *offset_of(const struct answer_index *index, uint64_t question)
+{
+    uint32_t slot = intern_find(&index->questions, &question, sizeof question);
+    return slot == INTERN_NONE ? NULL : &index->offsets[slot];
+}
+
+/* In the order of the file. Returns how many those are. */
+static size_t put_stored_first(const struct answer_index *index, uint64_t *questions, size_t count)
+{
+    struct spans order = {0};
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t *offset = offset_of(index, questions[i]);
+        if (offset && spans_add(&order, *offset, *offset + 1, questions[i]))
+            questions[i] = questions[order.count - 1];
+    }
+    spans_sort(&order);
+    size_t stored = order.count;
+    for (size_t i = 0; i < stored; i++)
+        questions[i] = order.items[i].value;
+    spans_clear(&order);
+    return stored;
+}
+
 size_t answer_file_read(const struct disk_cache *cache, struct module *module, uint64_t *questions,
                         size_t count, struct symbol_cache *found)
 {
@@ -156,20 +201,16 @@ size_t answer_file_read(const struct disk_cache *cache, struct module *module, u
         *index = (struct answer_index){.key = key, .inode = file.status.st_ino};
     }
     bool is_sound = is_open && extend_index(index, &file);
-    size_t taken = 0;
+    size_t taken = is_sound ? put_stored_first(index, questions, count) : 0;
     struct bytes answer = {0};
-    for (size_t i = 0; is_sound && i < count; i++) {
+    struct window window = {.descriptor = file.descriptor};
+    for (size_t i = 0; i < taken; i++) {
         uint64_t question = questions[i];
-        uint32_t slot = intern_find(&index->questions, &question, sizeof question);
-        if (slot == INTERN_NONE)
-            continue;
         is_sound =
-            read_answer(&file, key, index->offsets[slot], question, &answer) &&
+            read_answer(&window, key, *offset_of(index, question), question, &answer) &&
             (question_is_about_code(question) ? take_facts : take_frames)(found, question, &answer);
-        if (is_sound) {
-            questions[i] = questions[taken];
-            questions[taken++] = question;
-        }
+        if (!is_sound)
+            taken = i;
     }
     free(answer.data);
     if (is_open && !is_sound) {
