@@ -34,11 +34,12 @@ struct vigil {
     bool made_folder;
 };
 
-static void record(void *context, const struct folder_file *file, bool written)
+static void record(void *context, const struct folder_file *file, const struct profile *profile,
+                   bool written)
 {
     struct running_report *recording = context;
     if (recording->report)
-        running_report_add(recording, file, written);
+        running_report_add(recording, file, profile, written);
 }
 
 /* Anyone can see the socket's name, but only our programs see the token. */

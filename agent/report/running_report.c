@@ -107,17 +107,15 @@ static void shed_bytes(struct running_report *recording)
 }
 
 /* Takes over the input's path and bytes. */
-static bool add_input(struct running_report *recording, struct input input)
+static bool add_input(struct running_report *recording, struct input input,
+                      const struct profile *profile)
 {
     struct side *side = &recording->report->subject;
     struct inputs *inputs = &side->inputs;
     size_t snapshots_before = side->snapshot_count;
-    struct profile *profile = NULL;
-    if (input.path && input.bytes &&
-        array_reserve(&inputs->files, &inputs->capacity, inputs->count + 1, sizeof input))
-        profile = inputs_load(inputs, &input, NULL);
-    bool ok = profile && report_add(recording->report, profile, (uint32_t)inputs->count);
-    profile_destroy(profile);
+    bool ok = input.path && input.bytes &&
+              array_reserve(&inputs->files, &inputs->capacity, inputs->count + 1, sizeof input) &&
+              report_add(recording->report, profile, (uint32_t)inputs->count);
     if (side->snapshot_count > snapshots_before) {
         inputs->files[inputs->count++] = input;
         recording->snapshot_bytes += input.size;
@@ -129,7 +127,7 @@ static bool add_input(struct running_report *recording, struct input input)
 }
 
 void running_report_add(struct running_report *recording, const struct folder_file *file,
-                        bool written)
+                        const struct profile *profile, bool written)
 {
     char name[FOLDER_NAME_SIZE];
     folder_name_format(name, file);
@@ -142,7 +140,7 @@ void running_report_add(struct running_report *recording, const struct folder_fi
         recording->first_file = strdup(input.path);
     recording->profiles++;
     recording->refused += !written;
-    recording->unrecorded += !add_input(recording, input);
+    recording->unrecorded += !add_input(recording, input, profile);
 
     const struct side *side = &recording->report->subject;
     if (side->snapshot_count > recording->next_thinning) {

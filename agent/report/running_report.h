@@ -31,8 +31,9 @@ struct running_report {
  * memory. */
 bool running_report_start(struct running_report *recording, const char *folder,
                           struct running_report_limits limits);
+/* `profile` is what the file holds. */
 void running_report_add(struct running_report *recording, const struct folder_file *file,
-                        bool written);
+                        const struct profile *profile, bool written);
 /* Completes `report`. Nothing may be added afterwards. */
 bool running_report_finish(struct running_report *recording, struct error *error);
 void running_report_clear(struct running_report *recording);

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 struct folder;
+struct profile;
 
 struct folder_file {
     const char *service;
@@ -22,7 +23,8 @@ struct folder_file {
 
 /* Sees each profile that is meant for the folder, written or not. */
 struct folder_observer {
-    void (*see)(void *context, const struct folder_file *file, bool written); /* or NULL */
+    void (*see)(void *context, const struct folder_file *file, const struct profile *profile,
+                bool written); /* or NULL */
     void *context;
 };
 

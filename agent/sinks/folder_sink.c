@@ -65,7 +65,7 @@ static void deliver(void *state, const struct finished_profile *finished, struct
                                .size = bytes.size};
     bool written = folder_write(sink->folder, &file);
     if (sink->observer.see)
-        sink->observer.see(sink->observer.context, &file, written);
+        sink->observer.see(sink->observer.context, &file, finished->profile, written);
     if (written)
         stats->written++;
     else

@@ -145,7 +145,7 @@ void fixture_record(struct running_report *recording, struct profile *profile, b
 {
     struct profile_bytes bytes;
     struct folder_file file = file_for(profile, &bytes);
-    running_report_add(recording, &file, written);
+    running_report_add(recording, &file, profile, written);
     free(bytes.data);
     if (written)
         fixture_write(profile, recording->folder);
