@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -304,6 +305,12 @@ static void note_empty_backlog(struct listener *listener)
     listener->may_have_missed = false;
 }
 
+/* Even an accept that finds nobody makes a socket first, and that would be most of an idle turn. */
+static bool has_event(const struct listener *listener)
+{
+    return poll(&(struct pollfd){.fd = listener->events, .events = POLLIN}, 1, 0) != 0;
+}
+
 static bool accept_one(struct listener *listener, int64_t now_ns)
 {
     struct connection *oldest;
@@ -312,6 +319,10 @@ static bool accept_one(struct listener *listener, int64_t now_ns)
            (listener->waiting_count == MAX_WAITING || now_ns - oldest->since_ns > PATIENCE_NS))
         stop_waiting(listener, oldest);
     /* NOLINTEND(clang-analyzer-unix.Malloc) */
+    if (!has_event(listener)) {
+        note_empty_backlog(listener);
+        return false;
+    }
     if (!has_room(listener, SPARED_BY_CONNECTIONS))
         return false;
     int socket = accept4(listener->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);

@@ -1,6 +1,7 @@
 #include "agent/loop/control_socket.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -170,6 +171,13 @@ static void admit(struct control_socket *control, int socket, const struct serve
     hang_up(control, &control->calls);
 }
 
+/* Far cheaper than an accept that finds nobody. */
+static bool has_caller(const struct control_socket *control)
+{
+    struct pollfd socket = {.fd = control->socket, .events = POLLIN};
+    return ppoll(&socket, 1, &(struct timespec){0}, NULL) != 0;
+}
+
 static void accept_calls(struct control_socket *control, const struct served *clients)
 {
     const struct agent_options *options = control->intervals->options;
@@ -178,9 +186,10 @@ static void accept_calls(struct control_socket *control, const struct served *cl
     for (bool has_time = true; control->socket >= 0 && has_time;
          has_time = clock_monotonic() < end_ns) {
         bool is_allowed = begin_calls(options);
+        bool is_called = is_allowed && has_caller(control);
         int socket =
-            is_allowed ? accept4(control->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
-        control->starved = socket < 0 && errno != EAGAIN;
+            is_called ? accept4(control->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+        control->starved = is_called && socket < 0 && errno != EAGAIN;
         end_calls(options);
         if (!is_allowed) {
             close(control->socket);
