@@ -1,6 +1,6 @@
 /* Follows pointers that may be wrong. Each page is checked or copied before it is read, and is
- * remembered only for one walk. A read that fails gives zeros and sets `failed`, so callers need
- * look only now and then. Context: anywhere. */
+ * usually remembered only for one walk. A read that fails gives zeros and sets `failed`, so callers
+ * need look only now and then. Context: anywhere. */
 #pragma once
 
 #include "instrument/os/system.h"
@@ -16,6 +16,8 @@ struct page_copies {
 struct page_reader {
     struct page_copies *copies; /* set for memory that is MEMORY_FLEETING */
     bool failed;
+    /* What is read now cannot have been freed, so a page that an earlier walk checked will do. */
+    bool reads_held_objects;
     uintptr_t last_bytes[PAGE_READER_PAGES]; /* of the pages that are known */
 };
 

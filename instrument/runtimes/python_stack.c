@@ -133,6 +133,21 @@ static uintptr_t bytecode_of(struct page_reader *reader, uintptr_t frame, uintpt
     return page_reader_word(reader, list + (1 + copy) * sizeof(uintptr_t));
 }
 
+static uint64_t describe_code(struct python_walk *walk, uintptr_t code, int64_t instruction,
+                              uint64_t owner)
+{
+    struct page_reader *reader = &walk->reader;
+    if (!python_code_is_alive(reader, code) || instruction < -1 ||
+        instruction >= (int64_t)python_read_word(reader, code, PYTHON_OBJECT_SIZE)) {
+        reader->failed = true;
+        return 0;
+    }
+    if (owner != PYTHON_OWNER_GENERATOR &&
+        instruction < (int32_t)python_read(reader, code, PYTHON_CODE_START, 4))
+        return 0;
+    return python_code_frame(reader, &walk->recent, code, instruction);
+}
+
 /* 0 for one that Python's own tracebacks leave out, as it has yet to begin. */
 static uint64_t describe(struct python_walk *walk, uintptr_t frame)
 {
@@ -146,15 +161,12 @@ static uint64_t describe(struct python_walk *walk, uintptr_t frame)
                           2;
     if (code == walk->recent.code && instruction == walk->recent.instruction && code)
         return walk->recent.frame;
-    if (!python_code_is_alive(reader, code) || instruction < -1 ||
-        instruction >= (int64_t)python_read_word(reader, code, PYTHON_OBJECT_SIZE)) {
-        reader->failed = true;
-        return 0;
-    }
-    if (owner != PYTHON_OWNER_GENERATOR &&
-        instruction < (int32_t)python_read(reader, code, PYTHON_CODE_START, 4))
-        return 0;
-    return python_code_frame(reader, &walk->recent, code, instruction);
+    /* When Python makes a call, each linked frame holds its code, and that its names and lines.
+     * tracemalloc relies on the same. */
+    reader->reads_held_objects = walk->guest.is_at_call;
+    uint64_t described = describe_code(walk, code, instruction, owner);
+    reader->reads_held_objects = false;
+    return described;
 }
 
 static enum guest_state take_run(struct guest *guest, uint64_t **next, const uint64_t *end)

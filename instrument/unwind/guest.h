@@ -23,6 +23,8 @@ struct guest {
     /* Writes that run's frames from `*next` on, and finds the run after it. */
     enum guest_state (*take_run)(struct guest *guest, uint64_t **next, const uint64_t *end);
 
+    bool is_at_call; /* the walk got to the host by way of calls alone, with no signal between */
+
     enum guest_state state; /* private */
 };
 

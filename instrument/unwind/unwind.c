@@ -128,7 +128,7 @@ static enum progress step_carefully(struct walk *walk, uintptr_t address)
     case RULE_COMPUTED:
         return step_by_libunwind(walk, address);
     case RULE_SIGNAL:
-        has_passed_signal = true;
+        has_passed_signal = walk->was_interrupted = true;
         return step_over_signal(walk);
     case RULE_NO_ENTRY:
         return step_without_entry(walk, address, rule);
@@ -169,6 +169,7 @@ static bool step_quickly_in_host(struct walk *walk, const struct guest *guest)
 
 static enum progress step_in_host(struct walk *walk, struct guest *guest, uintptr_t address)
 {
+    guest->is_at_call = !walk->was_interrupted;
     if (guest->state == GUEST_UNSEEN)
         guest->state = guest->begin(guest);
     if (guest->state != GUEST_FAILED && !needs_care(walk, walk->all)) {
@@ -222,7 +223,7 @@ walk_stack(struct registers at, struct all_registers *all, struct stack_reader s
     walk->at = at;
     walk->stack = stack;
     walk->context = context;
-    walk->is_exact = context || stack.copy;
+    walk->is_exact = walk->was_interrupted = context || stack.copy;
     walk->memory = stack.copy ? MEMORY_FLEETING : MEMORY_STEADY;
     walk->is_linked = false;
     if (MACHINE_HAS_LINK_REGISTER)

@@ -13,6 +13,7 @@ enum progress { ONWARD, AT_ROOT, LOST, FULL, NEEDS_ALL };
 struct walk {
     struct registers at;
     struct all_registers *all; /* or NULL; `at` has the last word on its four */
+    bool was_interrupted;      /* this frame or an earlier one */
     uintptr_t context; /* if the frame was interrupted: its ucontext_t, with every register */
     bool is_exact;     /* pc is the next instruction, not a return address */
     bool is_linked;    /* reached by a register that may hold anything, so not yet to be trusted */
