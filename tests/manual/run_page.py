@@ -9,6 +9,7 @@ Usage: run_page.py BUILD PAGE
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -140,6 +141,9 @@ def main() -> int:
     commands = [command.text for block in blocks_of(page) for command in block.commands]
     if any(text.startswith("smolder attach") for text in commands) and not attaching_is_possible():
         print("skipped: glibc, seccomp or Yama is in the way of attaching")
+        return 77
+    if any(text.startswith("cc ") for text in commands) and not shutil.which("cc"):
+        print("skipped: needs cc")
         return 77
     problem = run_page(build, page) if commands else "The page has no commands."
     print(problem or "The commands print what the page shows.")
