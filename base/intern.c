@@ -27,6 +27,14 @@ static uint32_t hash_bytes(const unsigned char *bytes, size_t size)
     return (uint32_t)(mix(hash, word) >> 16);
 }
 
+/* Most keys are one word, for which a call would cost more than all the rest. */
+static inline bool is_same(const void *a, const void *b, size_t size)
+{
+    if (size == sizeof(uint64_t))
+        return memcmp(a, b, sizeof(uint64_t)) == 0;
+    return !size || memcmp(a, b, size) == 0;
+}
+
 /* The key's slot, or the free one where it belongs. A slot holds an index plus one. */
 static uint32_t *find_slot(const struct intern *table, const void *key, size_t size, uint32_t hash)
 {
@@ -35,7 +43,7 @@ static uint32_t *find_slot(const struct intern *table, const void *key, size_t s
         if (!*slot)
             return slot;
         const struct intern_entry *entry = &table->entries[*slot - 1];
-        if (entry->hash == hash && entry->size == size && (!size || !memcmp(entry->key, key, size)))
+        if (entry->hash == hash && entry->size == size && is_same(entry->key, key, size))
             return slot;
     }
 }

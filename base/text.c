@@ -55,7 +55,11 @@ char *text_mend(char *out, size_t size, const char *text)
     if (!size)
         return out;
     struct appender result = appender_on(out, size);
-    while (*text) {
+    size_t ascii = 0;
+    while (ascii + 1 < size && (unsigned char)text[ascii] - 1u < 0x7f)
+        ascii++;
+    append_whole(&result, text, ascii);
+    for (text += ascii; *text;) {
         size_t length = text_character_size(text);
         if (!append_whole(&result, length ? text : "\xef\xbf\xbd", length ? length : 3))
             break;

@@ -81,9 +81,11 @@ static const char *const script_files[] = {"*.js", "*.[cm]js", "*.ts", "*.[cm]ts
 
 static bool matches_any(const char *text, const char *const *patterns, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], text, 0) == 0)
+    for (size_t i = 0; i < count; i++) {
+        char first = patterns[i][0]; /* which rules most out, far sooner than fnmatch would */
+        if ((first == *text || first == '*' || first == '[') && fnmatch(patterns[i], text, 0) == 0)
             return true;
+    }
     return false;
 }
 
