@@ -22,7 +22,7 @@ struct slot {
     _Atomic uint64_t words[BLOCK_WORDS];
 };
 
-struct live_filter live_filter;
+uint8_t live_filter[LIVE_FILTER_COUNTERS];
 
 static _Atomic(struct bucket *) arrays[ARRAYS]; /* each is its buckets, then its slots */
 static _Atomic uint32_t levels_used;
@@ -32,8 +32,8 @@ static _Alignas(64) _Atomic int64_t count;
 /* With huge pages, the first counter would cost 2 MiB. */
 void live_prepare(void)
 {
-    system_call(SYS_madvise, system_page_start((uintptr_t)live_filter.counters),
-                sizeof live_filter.counters, MADV_NOHUGEPAGE);
+    system_call(SYS_madvise, system_page_start((uintptr_t)live_filter), sizeof live_filter,
+                MADV_NOHUGEPAGE);
 }
 
 /* 8K, 64K, 512K and 4M slots. The last levels share the largest array. */
@@ -113,7 +113,7 @@ static void tell(size_t array, size_t bucket, size_t place)
 /* A counter that reaches its top stays there, which only costs false hits. */
 static void counter_add(uintptr_t address, int change)
 {
-    uint8_t *counter = &live_filter.counters[live_index(address)];
+    uint8_t *counter = &live_filter[live_index(address)];
     uint8_t old = __atomic_load_n(counter, __ATOMIC_RELAXED);
     while (old != UINT8_MAX &&
            !__atomic_compare_exchange_n(counter, &old, (uint8_t)(old + change), true,
@@ -123,8 +123,7 @@ static void counter_add(uintptr_t address, int change)
 
 void live_flag_forever(const void *pointer)
 {
-    __atomic_store_n(&live_filter.counters[live_index((uintptr_t)pointer)], UINT8_MAX,
-                     __ATOMIC_SEQ_CST);
+    __atomic_store_n(&live_filter[live_index((uintptr_t)pointer)], UINT8_MAX, __ATOMIC_SEQ_CST);
 }
 
 static struct bucket *open_level(size_t level)

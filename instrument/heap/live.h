@@ -25,16 +25,7 @@ struct live_block {
 };
 
 /* Only the pages that count a block become resident. */
-struct live_filter {
-    uint8_t counters[LIVE_FILTER_COUNTERS];
-    /* What Python's frees do next, by the counter's value. Here, one base address reaches both. */
-    struct {
-        void (*memory[UINT8_MAX + 1])(void *context, void *block);
-        void (*objects[UINT8_MAX + 1])(void *context, void *block);
-    } python_ways;
-};
-
-extern HIDDEN struct live_filter live_filter;
+extern HIDDEN uint8_t live_filter[LIVE_FILTER_COUNTERS];
 
 /* Context: start-up. */
 void live_prepare(void);
@@ -46,14 +37,9 @@ static inline uint32_t live_index(uintptr_t address)
 
 /* The counter of a block was raised before malloc returned it, so whatever handed the block to
  * this thread also made the counter visible. A plain load lets the compiler fold it. */
-__attribute__((no_sanitize("thread"))) static inline uint8_t live_counter(const void *pointer)
+__attribute__((no_sanitize("thread"))) static inline bool live_may_hold(const void *pointer)
 {
-    return live_filter.counters[live_index((uintptr_t)pointer)];
-}
-
-static inline bool live_may_hold(const void *pointer)
-{
-    return live_counter(pointer);
+    return live_filter[live_index((uintptr_t)pointer)];
 }
 
 /* Is told what each place of the table holds after a change; an `address` of 0 is nothing. Calls

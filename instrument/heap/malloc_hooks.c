@@ -1,6 +1,4 @@
 /* The malloc family. Each hook is a test and a tail call; all else is behind the test. */
-#include "instrument/heap/malloc_hooks.h"
-
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -63,24 +61,14 @@ SLOW void checked_free(void *block)
     next.free(block);
 }
 
-static void first_free(void *block)
-{
-    next.free(block);
-}
-
-/* What free does next, by the counter's value: a jump through this saves it a branch. No counter
- * is raised before hooks_route_free has run. */
-static void (*free_ways[UINT8_MAX + 1])(void *block) = {first_free};
-
-void hooks_route_free(void (*real_free)(void *block))
-{
-    for (size_t value = 0; value <= UINT8_MAX; value++)
-        free_ways[value] = value ? checked_free : real_free;
-}
-
+/* A jump through a table would save the branch. But a jump that has ever had two targets stays
+ * slower. */
 EXPORT void free(void *block)
 {
-    free_ways[live_counter(block)](block);
+    if (unlikely(live_may_hold(block)))
+        checked_free(block);
+    else
+        next.free(block);
 }
 
 /* C23's. An allocator's own versions would free blocks behind our back. */

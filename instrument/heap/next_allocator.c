@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "instrument/heap/live.h"
-#include "instrument/heap/malloc_hooks.h"
 #include "instrument/heap/native_calls.h"
 #include "instrument/heap/operators.h"
 #include "instrument/heap/plugin_hooks.h"
@@ -113,14 +112,12 @@ static bool resolve(void)
     if (resolving)
         return false;
     resolving = true;
-    hooks_route_free(next.free); /* so that early blocks are recognised */
     int saved_errno = errno;
     uint64_t saved = next_probe_begin();
 #define LOOK_UP(name) real.name = interpose_find(#name)
     LOOK_UP(malloc), LOOK_UP(free), LOOK_UP(calloc), LOOK_UP(realloc), LOOK_UP(posix_memalign);
     LOOK_UP(aligned_alloc), LOOK_UP(memalign), LOOK_UP(valloc), LOOK_UP(pvalloc);
     next = real;
-    hooks_route_free(next.free);
     next_probe_end(saved);
     errno = saved_errno;
     return true;

@@ -87,20 +87,20 @@ SLOW void *checked_realloc(void *context, void *old, size_t size,
             return checked_realloc(context, old, size, &next_##domain, false);                     \
         return next_##domain.realloc(context, old, size);                                          \
     }                                                                                              \
-    static void domain##_checked_free(void *context, void *block)                                  \
+    __attribute__((noinline)) static void domain##_checked_free(void *context, void *block)        \
     {                                                                                              \
         heap_remove(block);                                                                        \
         next_##domain.free(context, block);                                                        \
     }                                                                                              \
     static void domain##_free(void *context, void *block)                                          \
     {                                                                                              \
-        live_filter.python_ways.domain[live_counter(block)](context, block);                       \
+        if (unlikely(live_may_hold(block)))                                                        \
+            domain##_checked_free(context, block);                                                 \
+        else                                                                                       \
+            next_##domain.free(context, block);                                                    \
     }                                                                                              \
     static void domain##_hook(enum python_domain number)                                           \
     {                                                                                              \
-        for (size_t value = 0; value <= UINT8_MAX; value++)                                        \
-            live_filter.python_ways.domain[value] =                                                \
-                value ? domain##_checked_free : next_##domain.free;                                \
         system_show_to_all_threads();                                                              \
         python.set_allocator(number, &(struct python_allocator){next_##domain.context,             \
                                                                 domain##_malloc, domain##_calloc,  \
