@@ -23,7 +23,7 @@ struct guest {
     /* Writes that run's frames from `*next` on, and finds the run after it. */
     enum guest_state (*take_run)(struct guest *guest, uint64_t **next, const uint64_t *end);
 
-    bool is_at_call; /* the walk got to the host by way of calls alone, with no signal between */
+    bool is_at_call; /* for take_run: calls alone lead from that run to the walk, and no signal */
 
     enum guest_state state; /* private */
 };

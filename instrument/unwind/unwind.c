@@ -141,12 +141,21 @@ static enum progress step_carefully(struct walk *walk, uintptr_t address)
     }
 }
 
+/* A signal may also lie where the walk has not been: in a frame that a frame pointer skipped, past
+ * its end, or between an alternate stack and a record further down. */
+static bool reached_by_calls(const struct walk *walk, uintptr_t record, enum progress progress)
+{
+    return progress == ONWARD && !walk->was_interrupted && !walk->links && record >= walk->first_sp;
+}
+
 /* Takes the guest's runs whose records lie below `limit`. */
 static enum progress take_runs(struct walk *walk, struct guest *guest, uintptr_t limit,
                                enum progress progress)
 {
-    while (guest->state == GUEST_HAS_RUN && guest->record < limit)
+    while (guest->state == GUEST_HAS_RUN && guest->record < limit) {
+        guest->is_at_call = reached_by_calls(walk, guest->record, progress);
         guest->state = guest->take_run(guest, &walk->next, walk->end);
+    }
     return guest->state == GUEST_FAILED ? NEEDS_ALL : guest->state == GUEST_FULL ? FULL : progress;
 }
 
@@ -169,7 +178,6 @@ static bool step_quickly_in_host(struct walk *walk, const struct guest *guest)
 
 static enum progress step_in_host(struct walk *walk, struct guest *guest, uintptr_t address)
 {
-    guest->is_at_call = !walk->was_interrupted;
     if (guest->state == GUEST_UNSEEN)
         guest->state = guest->begin(guest);
     if (guest->state != GUEST_FAILED && !needs_care(walk, walk->all)) {

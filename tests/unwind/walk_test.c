@@ -1,3 +1,4 @@
+#include <alloca.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "instrument/unwind/guest.h"
 #include "tests/support/processor.h"
 #include "tests/support/scratch.h"
 #include "tests/unwind/oracle.h"
@@ -107,6 +109,83 @@ static void nested_handlers_are_walked_on_either_stack(void **state)
         oracle_assert_agrees(&views);
     }
     sigaltstack(&old, NULL);
+}
+
+/* This program as a host, with one run. */
+static struct {
+    uintptr_t record;
+    int runs, runs_at_call;
+} hosted;
+
+static enum guest_state begin_hosted(struct guest *guest)
+{
+    guest->record = hosted.record;
+    return GUEST_HAS_RUN;
+}
+
+static enum guest_state take_hosted_run(struct guest *guest, uint64_t **next, const uint64_t *end)
+{
+    (void)next, (void)end;
+    hosted.runs++;
+    hosted.runs_at_call += guest->is_at_call;
+    return GUEST_DONE;
+}
+
+FRAME static void walk_hosted(int number)
+{
+    (void)number;
+    struct guest guest = {
+        .host = (uintptr_t)begin_hosted, .begin = begin_hosted, .take_run = take_hosted_run};
+    unwind_here_with_guest(views.ours.frames, FRAME_MAX_DEPTH, &guest);
+    NO_TAIL_CALL();
+}
+
+static void call_walk(void)
+{
+    walk_hosted(0);
+    NO_TAIL_CALL();
+}
+
+static void raise_walk(void)
+{
+    raise(SIGUSR1);
+}
+
+FRAME static bool run_is_at_call(void (*reach_walk)(void))
+{
+    hosted.record = (uintptr_t)__builtin_frame_address(0);
+    hosted.runs = hosted.runs_at_call = 0;
+    reach_walk();
+    assert_true(hosted.runs > 0);
+    return hosted.runs_at_call > 0;
+}
+
+static void a_guest_under_a_handler_is_not_at_a_call(void **state)
+{
+    (void)state;
+    assert_true(run_is_at_call(call_walk));
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = walk_hosted}, NULL);
+    assert_false(run_is_at_call(raise_walk));
+
+    /* Above the record, so that the run seems due before the walk has met the signal. */
+    enum { SIZE = 256 << 10 };
+    stack_t old;
+    sigaltstack(&(stack_t){.ss_sp = alloca(SIZE), .ss_size = SIZE}, &old);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = walk_hosted, .sa_flags = SA_ONSTACK},
+              NULL);
+    bool is_at_call = run_is_at_call(raise_walk);
+    sigaltstack(&old, NULL);
+    assert_false(is_at_call);
+}
+
+static void a_guest_beyond_the_walk_is_not_at_a_call(void **state)
+{
+    (void)state;
+    hosted.record = UINTPTR_MAX - 1;
+    hosted.runs = hosted.runs_at_call = 0;
+    walk_hosted(0);
+    assert_true(hosted.runs > 0);
+    assert_int_equal(hosted.runs_at_call, 0);
 }
 
 static void walk_ours(void)
@@ -353,6 +432,8 @@ int main(void)
         cmocka_unit_test(a_deep_stack_keeps_its_leaf_and_is_marked),
         cmocka_unit_test(a_thread_is_walked_through_libc_to_its_root),
         cmocka_unit_test(nested_handlers_are_walked_on_either_stack),
+        cmocka_unit_test(a_guest_under_a_handler_is_not_at_a_call),
+        cmocka_unit_test(a_guest_beyond_the_walk_is_not_at_a_call),
         cmocka_unit_test(generated_code_keeps_its_addresses_in_a_whole_stack),
         cmocka_unit_test(a_blocked_thread_is_walked_from_another),
         cmocka_unit_test(a_blocked_frame_of_fixed_size_needs_no_frame_pointer),
