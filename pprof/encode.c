@@ -83,6 +83,20 @@ static uint32_t put_mapping(struct encoder *encoder, uint32_t id)
     return encoder->mapping_ids[id] = (uint32_t)out->id;
 }
 
+static bool is_renamed(const struct profile *profile, struct profile_function function)
+{
+    return strcmp(profile_string(profile, function.name), "other") == 0;
+}
+
+bool profile_encode_renames(const struct profile *profile)
+{
+    for (uint32_t id = 1; id <= profile->functions.count; id++) {
+        if (is_renamed(profile, profile_function(profile, id)))
+            return true;
+    }
+    return false;
+}
+
 static uint32_t put_function(struct encoder *encoder, uint32_t id)
 {
     if (id == 0 || id > encoder->profile->functions.count) {
@@ -94,7 +108,7 @@ static uint32_t put_function(struct encoder *encoder, uint32_t id)
         return encoder->function_ids[id];
     struct profile_function function = profile_function(encoder->profile, id);
     pprof__function__init(out);
-    out->name = strcmp(profile_string(encoder->profile, function.name), "other") == 0
+    out->name = is_renamed(encoder->profile, function)
                     ? put_text(encoder, "other()", strlen("other()"))
                     : put_string(encoder, function.name);
     out->system_name = put_string(encoder, function.system_name);

@@ -5,6 +5,7 @@
 
 #include "agent/sinks/folder_name.h"
 #include "base/array.h"
+#include "pprof/codec.h"
 
 /* Of one process, between this many intervals and twice as many keep their snapshots. So does
  * the highest of each stretch, for the page's timeline. */
@@ -113,9 +114,14 @@ static bool add_input(struct running_report *recording, struct input input,
     struct side *side = &recording->report->subject;
     struct inputs *inputs = &side->inputs;
     size_t snapshots_before = side->snapshot_count;
-    bool ok = input.path && input.bytes &&
+    /* Snapshots are read from the bytes later, and their names must match. */
+    struct profile *decoded = NULL;
+    if (input.path && input.bytes && profile_encode_renames(profile))
+        profile = decoded = inputs_load(inputs, &input, NULL);
+    bool ok = profile && input.path && input.bytes &&
               array_reserve(&inputs->files, &inputs->capacity, inputs->count + 1, sizeof input) &&
               report_add(recording->report, profile, (uint32_t)inputs->count);
+    profile_destroy(decoded);
     if (side->snapshot_count > snapshots_before) {
         inputs->files[inputs->count++] = input;
         recording->snapshot_bytes += input.size;

@@ -31,7 +31,7 @@ struct running_report {
  * memory. */
 bool running_report_start(struct running_report *recording, const char *folder,
                           struct running_report_limits limits);
-/* `profile` is what the file holds. */
+/* `profile` is what the file was encoded from. */
 void running_report_add(struct running_report *recording, const struct folder_file *file,
                         const struct profile *profile, bool written);
 /* Completes `report`. Nothing may be added afterwards. */

@@ -74,6 +74,17 @@ static void endless_new_stacks_are_cut_and_keep_their_totals(void **state)
     assert_contains(text, "only their innermost frames");
 }
 
+/* Allocations are counted as they come, and live bytes are read from the file afterwards. */
+static void a_function_that_its_file_renames_has_one_name(void **state)
+{
+    (void)state;
+    struct running_report recording = start(RUNNING_REPORT_LIMITS);
+    record_heap(&recording, AT(.final = true), "main|other", HEAP(MIB, MIB, MIB), false);
+    assert_true(running_report_finish(&recording, NULL));
+    assert_int_equal(recording.report->stacks.table.count, 1);
+    running_report_clear(&recording);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -81,6 +92,7 @@ int main(void)
         cmocka_unit_test(snapshots_beyond_the_memory_limit_come_from_the_folder_or_are_named),
         cmocka_unit_test(last_snapshots_are_the_last_to_leave_memory),
         cmocka_unit_test(endless_new_stacks_are_cut_and_keep_their_totals),
+        cmocka_unit_test(a_function_that_its_file_renames_has_one_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
