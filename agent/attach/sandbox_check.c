@@ -21,7 +21,7 @@ static const int calls[] = {
     SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigtimedwait, SYS_rt_tgsigqueueinfo, SYS_sendmsg,
     SYS_set_robust_list, SYS_sigaltstack, SYS_socket, SYS_timer_create, SYS_timer_delete,
     SYS_timer_settime, SYS_mincore, SYS_eventfd2, SYS_geteuid, SYS_getsockopt, SYS_kill,
-    SYS_rt_sigqueueinfo, SYS_sched_getscheduler, SYS_tgkill,
+    SYS_rt_sigqueueinfo, SYS_sched_getscheduler, SYS_tgkill, SYS_clone,
 };
 /* clang-format on */
 

@@ -157,7 +157,8 @@ static bool looks_cut_short(const tracee_registers *r)
 }
 
 /* The look before the stop tells the first argument. A thread that has slept since, other than in
- * this stop, may have gone on to a like call for another descriptor. */
+ * this stop, may have gone on to a like call for another descriptor. One that has done so without
+ * sleeping cannot be told from one that has stayed. */
 static void recall_finished_call(pid_t thread, tracee_registers *r)
 {
     r->number = (long)r->user.regs[ARM64_NUMBER];

@@ -51,6 +51,7 @@ static const int thread_calls[] = {
     SYS_prctl,
     SYS_exit,
     SYS_rt_sigprocmask,
+    SYS_clone,
     SYS_clone3,
     SYS_rseq,
     SYS_set_robust_list,

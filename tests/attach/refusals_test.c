@@ -73,7 +73,7 @@ static void a_stopped_or_traced_process(void **state)
 static void seccomp_filters(void **state)
 {
     (void)state;
-    static const char *const filters[] = {"deadly_filter", "no_signals_filter"};
+    static const char *const filters[] = {"deadly_filter", "no_signals_filter", "no_clone_filter"};
     for (size_t i = 0; i < sizeof filters / sizeof *filters; i++) {
         struct child deadly = subject_start(STRINGS(HOSTILE, filters[i]), NULL);
         expect_refusal(deadly.pid, NULL, "may kill it", "--despite-seccomp");

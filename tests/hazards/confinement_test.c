@@ -78,6 +78,11 @@ TEST(no_thread_of_ours_is_taken_out_of_real_time_against_a_filter)
     compare("keeps_its_real_time_priority", CONFINED, .timed = true, .may_warn = true);
 }
 
+TEST(no_thread_of_ours_starts_under_a_filter_against_clone)
+{
+    compare("forbids_clone", CONFINED, .may_warn = true);
+}
+
 TEST(a_program_in_strict_mode_runs_and_ends)
 {
     compare("enters_strict_mode", CONFINED, .timed = true, .may_warn = true);
@@ -113,6 +118,7 @@ RUN_TESTS(cmocka_unit_test(an_ordinary_user_can_lock_memory_and_keeps_the_whole_
           cmocka_unit_test(a_thread_obeys_the_filter_that_it_inherits),
           cmocka_unit_test(our_threads_obey_the_filters_that_bind_them),
           cmocka_unit_test(no_thread_of_ours_is_taken_out_of_real_time_against_a_filter),
+          cmocka_unit_test(no_thread_of_ours_starts_under_a_filter_against_clone),
           cmocka_unit_test(a_program_in_strict_mode_runs_and_ends),
           cmocka_unit_test(our_threads_do_not_outlive_the_programs_last),
           cmocka_unit_test(threads_that_share_an_arena_with_ours_get_locked_blocks),

@@ -155,6 +155,8 @@ int main(int argc, char **argv)
             filter(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
         else if (strcmp(state, "no_signals_filter") == 0)
             filter(SYS_tgkill, SECCOMP_RET_KILL_PROCESS);
+        else if (strcmp(state, "no_clone_filter") == 0)
+            filter(SYS_clone, SECCOMP_RET_KILL_PROCESS);
         else if (strcmp(state, "refusing_filter") == 0)
             filter(SYS_memfd_create, SECCOMP_RET_ERRNO | EPERM);
         else if (strcmp(state, "mild_filter") == 0)

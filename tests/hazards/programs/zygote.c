@@ -160,6 +160,19 @@ SCENARIO(keeps_its_real_time_priority)
     run_idle_child(false);
 }
 
+/* libc starts threads by clone where it lacks clone3, as on arm64 before 2.38, or is told so. */
+SCENARIO(forbids_clone)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        forbid_on_this_thread(SYS_clone3, SECCOMP_RET_ERRNO | ENOSYS);
+        forbid_on_this_thread(SYS_clone, SECCOMP_RET_KILL_PROCESS);
+        leave_mark();
+        exit(0);
+    }
+    printf("child ends with %d\n", await_child(child));
+}
+
 /* A program with no handler has no use for that call. */
 SCENARIO(forbids_handlers)
 {
