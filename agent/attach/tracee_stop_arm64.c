@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "agent/attach/first_argument_arm64.h"
 #include "agent/attach/remote.h"
 #include "agent/attach/tracee.h"
 
@@ -108,23 +108,20 @@ static bool has_handler(pid_t thread, int signal)
     return signal && status_number(thread, "SigCgt", 16) >> (signal - 1) & 1;
 }
 
-/* -1 unless there is exactly one. */
-static int only_epoll_descriptor(pid_t thread)
+static bool brings_own_mask(const tracee_registers *r)
 {
-    static const char wanted[] = "anon_inode:[eventpoll]";
-    int found = -1, count = 0;
-    DIR *folder = opendir(remote_path(thread, "fd").text);
-    for (int number; count < 2 && (number = remote_next_number(folder)) >= 0;) {
-        char name[sizeof wanted] = "";
-        if (readlink(remote_path(thread, "fd/%d", number).text, name, sizeof name) > 0 &&
-            memcmp(name, wanted, sizeof name) == 0) {
-            found = number;
-            count++;
-        }
+    switch (r->number) {
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_rt_sigsuspend:
+        return true;
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+    case SYS_io_uring_enter:
+        return r->user.regs[4];
+    default:
+        return false;
     }
-    if (folder)
-        closedir(folder);
-    return count == 1 ? found : -1;
 }
 
 /* A fault's handler returns to the fault, and libc's own mean nothing to the program. */
@@ -138,17 +135,6 @@ static bool could_run_handler(pid_t thread, bool has_other_mask)
     return has_other_mask ? handled : handled & ~status_number(thread, "SigBlk", 16);
 }
 
-/* The return from a handler looks just like our stop, and its EINTR is due to the program. */
-static bool infer_epoll_wait(pid_t thread, tracee_registers *r)
-{
-    if ((r->number != SYS_epoll_pwait && r->number != SYS_epoll_pwait2) ||
-        (long)r->user.regs[0] != -EINTR || could_run_handler(thread, r->user.regs[4]))
-        return false;
-    int descriptor = only_epoll_descriptor(thread);
-    r->first_argument = (uintptr_t)descriptor;
-    return descriptor >= 0;
-}
-
 static bool looks_cut_short(const tracee_registers *r)
 {
     long result = (long)r->user.regs[0];
@@ -156,9 +142,9 @@ static bool looks_cut_short(const tracee_registers *r)
                                 (size_t)result < r->user.regs[2]);
 }
 
-/* The look before the stop tells the first argument. A thread that has slept since, other than in
- * this stop, may have gone on to a like call for another descriptor. One that has done so without
- * sleeping cannot be told from one that has stayed. */
+/* Where the code does not tell the first argument, the look before the stop may. But a thread that
+ * has slept since, other than in this stop, may have gone on to a like call for another descriptor.
+ * The return from a handler looks just like our stop, and its EINTR is due to the program. */
 static void recall_finished_call(pid_t thread, tracee_registers *r)
 {
     r->number = (long)r->user.regs[ARM64_NUMBER];
@@ -166,9 +152,13 @@ static void recall_finished_call(pid_t thread, tracee_registers *r)
         r->first_argument = r->user.regs[ARM64_REMAINDERS_FIRST];
         return;
     }
-    r->first_argument = r->stop.before.line[1];
-    if ((was_seen_blocked(r) && count_sleeps(thread) <= r->stop.before.sleeps + 1) ||
-        infer_epoll_wait(thread, r))
+    bool is_inferred = first_argument_infer(thread, r, &r->first_argument);
+    if (!is_inferred)
+        r->first_argument = r->stop.before.line[1];
+    if (was_seen_blocked(r) && count_sleeps(thread) <= r->stop.before.sleeps + 1)
+        return;
+    if (is_inferred &&
+        ((long)r->user.regs[0] != -EINTR || !could_run_handler(thread, brings_own_mask(r))))
         return;
     r->stop.has_lost_call = looks_cut_short(r);
     r->number = NO_CALL;

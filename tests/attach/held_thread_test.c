@@ -108,7 +108,7 @@ static void a_call_that_begins_at_the_stop_goes_on_or_is_told(void **state)
     subject_await_sleep(&subject);
     assert_int_equal(held_thread_interrupt(&thread), STOP_ASKED);
     bool is_lost = tracee_has_lost_call(&thread.registers);
-    assert_int_equal(is_lost, TRACEE_HIDES_FIRST_ARGUMENT && strcmp(*state, "wait") != 0);
+    assert_int_equal(is_lost, TRACEE_HIDES_FIRST_ARGUMENT && strcmp(*state, "bare_write") == 0);
     safe_moment_mend_transfer(&target, &thread);
     held_thread_release(&thread);
     if (!is_lost)
@@ -131,8 +131,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_signal_that_the_tracer_had_yet_to_pass_on_still_arrives),
         cmocka_unit_test(a_wait_goes_on_after_a_stop_with_no_visit),
+        late("bare_wait"),
+        late("bare_write"),
         late("wait"),
-        late("wait_beside_another"),
         late("write"),
         ending("signal"),
         ending("hang_up"),

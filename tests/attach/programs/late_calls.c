@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "tests/attach/programs/subject.h"
 
@@ -28,7 +29,7 @@ int main(int argc, char **argv)
     sigprocmask(SIG_BLOCK, &all, NULL);
     expect(argc == 2 && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     struct epoll_event event = {.events = EPOLLIN};
-    expect(strcmp(argv[1], "wait_beside_another") != 0 || epoll_create1(0) >= 0);
+    expect(strcmp(argv[1], "wait") != 0 || epoll_create1(0) >= 0);
     int events = epoll_create1(0);
     expect(epoll_ctl(events, EPOLL_CTL_ADD, ends[0], &event) == 0);
     expect(pthread_create(&(pthread_t){0}, NULL, follow_input, NULL) == 0);
@@ -37,9 +38,13 @@ int main(int argc, char **argv)
         continue;
     puts("done 1");
     fflush(stdout);
-    if (strcmp(argv[1], "write") != 0)
+    if (strcmp(argv[1], "wait") == 0)
         expect(epoll_wait(events, &event, 1, -1) == 1);
-    else
+    else if (strcmp(argv[1], "write") == 0)
         expect(write(ends[0], data, sizeof data) == sizeof data);
+    else if (strcmp(argv[1], "bare_wait") == 0) /* `syscall` keeps no copy of an argument */
+        expect(syscall(SYS_epoll_pwait, events, &event, 1, -1, NULL, 8) == 1);
+    else
+        expect(syscall(SYS_write, ends[0], data, sizeof data) == sizeof data);
     return 0;
 }
