@@ -183,11 +183,11 @@ static void activation_sockets_reach_the_command(void **state)
     (void)state;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s/socket", scratch_folder());
-    struct child child =
-        child_start(STRINGS("systemd-socket-activate", "-l", address.sun_path, "sh", "-c",
-                            "read -r id; LISTEN_PIDFDID=$id exec \"$@\"", "-", smolder, "run",
-                            daemon_path, "brief"),
-                    NULL);
+    struct child child = child_start(STRINGS("systemd-socket-activate", "-E", "XDG_CACHE_HOME",
+                                             "-l", address.sun_path, "sh", "-c",
+                                             "read -r id; LISTEN_PIDFDID=$id exec \"$@\"", "-",
+                                             smolder, "run", daemon_path, "brief"),
+                                     NULL);
     struct stat status = {0};
     int pidfd = (int)syscall(SYS_pidfd_open, child.pid, 0);
     fstat(pidfd, &status);
