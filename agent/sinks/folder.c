@@ -170,7 +170,7 @@ static uint64_t room_needed(int dir, size_t size)
 {
     struct statfs volume;
     uint64_t block = fstatfs(dir, &volume) == 0 && volume.f_bsize > 0
-                         ? MIN((uint64_t)volume.f_bsize, USUAL_BLOCK)
+                         ? MIN((uint64_t)volume.f_bsize, (uint64_t)getpagesize())
                          : USUAL_BLOCK;
     return roundup(size, block);
 }

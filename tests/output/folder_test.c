@@ -19,7 +19,15 @@
 
 #define NOON_NS (1769860800 * NS_PER_SECOND) /* 2026-01-31 */
 
-enum { BLOCK = 4096 }; /* what the smallest file takes of the disk */
+/* What the smallest file takes of the disk. In memory, that is a page. */
+static uint64_t block_size(void)
+{
+    const char *path = scratch_text("%s/small", scratch_folder());
+    scratch_write(path, "", 1);
+    struct stat file;
+    assert_int_equal(stat(path, &file), 0);
+    return file.st_blocks * 512 > 4096 ? (uint64_t)file.st_blocks * 512 : 4096;
+}
 
 static const char *logged;
 static size_t scans, entries_read;
@@ -181,7 +189,7 @@ static void only_our_oldest_files_go_and_scans_are_rare(void **state)
     (void)state;
     const char *path = scratch_folder(), *foreign = scratch_text("%s/heap.pb.gz", path);
     scratch_write(foreign, "mine", 4);
-    struct folder *folder = create(path, 640 * BLOCK);
+    struct folder *folder = create(path, 640 * block_size());
     scans = 0;
     for (uint32_t sequence = 0; sequence < 1000; sequence++)
         assert_true(write_file(folder, 1, sequence, 100));
@@ -197,7 +205,7 @@ static void a_folder_far_over_its_limit_is_cut_down_at_once(void **state)
 {
     (void)state;
     const char *path = folder_of_old_files(4500);
-    struct folder *folder = create(path, 3 * BLOCK);
+    struct folder *folder = create(path, 3 * block_size());
     assert_true(write_file(folder, 2, 5000, 10));
     assert_int_equal(count_entries(path), 3);
     assert_int_equal(access(path_of(path, 1, 4498), F_OK), 0);
@@ -230,7 +238,8 @@ static void short_programs_together_keep_a_large_folder_near_the_limit(void **st
     const char *path = folder_of_old_files(FILES);
     uint64_t seed = 1;
     for (uint32_t program = 0; program < 400; program++) {
-        run_short_program(path, (uint64_t)FILES * BLOCK, test_random(&seed), FILES + program);
+        run_short_program(path, (uint64_t)FILES * block_size(), test_random(&seed),
+                          FILES + program);
         if (program % 50 == 49)
             assert_in_range(count_entries(path), FILES, FILES + 300);
     }
@@ -245,7 +254,7 @@ static void writers_that_share_a_folder_keep_it_near_the_limit(void **state)
     const char *path = scratch_folder();
     struct folder *folders[WRITERS];
     for (size_t i = 0; i < WRITERS; i++)
-        folders[i] = create(path, FILES * BLOCK);
+        folders[i] = create(path, FILES * block_size());
     for (uint32_t sequence = 0; sequence < 300; sequence++) {
         for (size_t i = 0; i < WRITERS; i++)
             assert_true(write_file(folders[i], i, sequence, 100));
@@ -261,10 +270,11 @@ static void processes_with_equal_pids_write_at_once_and_lose_nothing(void **stat
 {
     (void)state;
     const char *path = scratch_text("%s/a/b/c", scratch_folder());
+    uint64_t block = block_size();
     for (uint64_t process = 0; process < 4; process++) {
         if (fork() != 0)
             continue;
-        struct folder *folder = create(path, 1 << 20);
+        struct folder *folder = create(path, 256 * block);
         for (uint32_t sequence = 0; sequence < 50; sequence++)
             write_file(folder, process, sequence, 100);
         _exit(*logged != '\0');
