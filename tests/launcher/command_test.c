@@ -34,8 +34,9 @@ static void it_ends_with_a_summary_and_a_page(void **state)
     struct child child = shell("\"$0\" run -- \"$2\"");
     assert_profiled(&child, "smolder-profiles", 1);
     assert_string_equal(child.out, "ready\n");
-    assert_contains(child.err, "smolder: live at exit: 2.86 MiB");
-    assert_contains(child.err, "hold_at_start  ");
+    const char *live = strstr(child.err, "smolder: live at exit: 2.8"); /* with stdout's buffer */
+    require(live, "the live heap is wrong or missing in:\n%s", child.err);
+    assert_contains(live, "2.86 MiB 100%  hold_at_start  ");
     assert_contains(child.err, "service.c:");
     const char *page = strstr(child.err, "flame graph: ");
     require(page, "no page is named in:\n%s", child.err);

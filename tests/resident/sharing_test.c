@@ -87,8 +87,9 @@ static void such_workers_with_agents_inside_say_that_they_are_coarse(void **stat
     for (size_t i = 0; i < run.profiles->file_count; i++)
         coarse += profile_comment(run.profiles->files[i], "resident.coarse") != NULL;
     assert_int_equal(coarse, SIBLINGS);
-    /* The kernel rounds each share down to a KiB. */
-    assert_near(share_under(&run, "map_common"), 2 * UNIT, SIBLINGS * 1024);
+    /* The kernel rounds each share down to a KiB. With large pages, it shows that each lease is
+     * rounded up to one. */
+    assert_near(share_under(&run, "map_common"), 2 * UNIT, SIBLINGS * (PAGE > 4096 ? PAGE : 1024));
     assert_near(share_under(&run, "[heap]"), (2 + SIBLINGS) * UNIT, MIB);
 }
 
