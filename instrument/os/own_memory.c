@@ -112,11 +112,23 @@ bool own_memory_next(size_t *cursor, struct own_range *range)
 #define HINTS_DISTANCE (UINT64_C(256) << 30)
 #define HINTS_ROUND (UINT64_C(4) << 30)
 
+/* On arm64 these two may allow only the top 4 GiB. They make us map before we can ask the loader.
+ */
+#ifdef __aarch64__
+extern void thread_sanitizer(void) __asm__("__tsan_init")
+    __attribute__((weak, visibility("default")));
+extern void memory_sanitizer(void) __asm__("__msan_init")
+    __attribute__((weak, visibility("default")));
+#define MUST_STAY_NEAR (thread_sanitizer || memory_sanitizer)
+#else
+#define MUST_STAY_NEAR false
+#endif
+
 void *own_memory_hint(size_t size)
 {
     static _Atomic uint64_t offered;
     uintptr_t library = system_page_start((uintptr_t)&offered);
-    if (library < 2 * HINTS_DISTANCE || size > HINTS_ROUND)
+    if (library < 2 * HINTS_DISTANCE || size > HINTS_ROUND || MUST_STAY_NEAR)
         return NULL;
     size = system_whole_pages(size);
     return (void *)(library - HINTS_DISTANCE - atomic_fetch_add(&offered, size) % HINTS_ROUND -
