@@ -2,13 +2,17 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Whether a verdict is worse than an error: a kill or a SIGSYS. */
 bool seccomp_steps_kills(uint32_t verdict);
-/* Whether a conditional jump is taken. */
-bool seccomp_steps_jump(uint16_t code, uint32_t value, uint32_t operand);
-/* Whether this system call, with some arguments, may get such a verdict. */
+/* Runs the filter as the kernel would. One that the kernel refuses binds nobody. */
+uint32_t seccomp_steps_run(const struct sock_filter *steps, size_t length,
+                           const struct seccomp_data *call);
+/* Whether this system call, with some arguments, may get such a verdict. `clone` is taken to start
+ * a thread. */
 bool seccomp_steps_may_kill(const struct sock_fprog *filter, uint32_t architecture,
                             uint32_t number);

@@ -54,65 +54,9 @@ bool seccomp_filter_may_kill_one_thread(const struct sock_fprog *filter)
     return false;
 }
 
-static uint32_t compute(uint16_t code, uint32_t value, uint32_t operand)
-{
-    // clang-format off
-    switch (BPF_OP(code)) {
-    case BPF_ADD: return value + operand;
-    case BPF_SUB: return value - operand;
-    case BPF_MUL: return value * operand;
-    case BPF_DIV: return operand ? value / operand : 0;
-    case BPF_AND: return value & operand;
-    case BPF_OR:  return value | operand;
-    case BPF_XOR: return value ^ operand;
-    case BPF_LSH: return value << operand % 32;
-    case BPF_RSH: return value >> operand % 32;
-    default:      return -value;
-    }
-    // clang-format on
-}
-
-/* Runs the filter as the kernel would. One that the kernel refuses binds nobody. */
-static uint32_t verdict_of(const struct obeyed *filter, const struct seccomp_data *call)
-{
-    uint32_t a = 0, x = 0, memory[BPF_MEMWORDS] = {0};
-    for (size_t at = 0; at < filter->length; at++) {
-        const struct sock_filter *step = &filter->steps[at];
-        uint32_t operand = BPF_SRC(step->code) == BPF_X ? x : step->k, loaded = step->k;
-        uint32_t *word = &memory[step->k % BPF_MEMWORDS];
-        switch (BPF_CLASS(step->code)) {
-        case BPF_LD:
-        case BPF_LDX:
-            if (BPF_MODE(step->code) == BPF_ABS && step->k <= sizeof *call - sizeof loaded)
-                memcpy(&loaded, (const char *)call + step->k, sizeof loaded);
-            else if (BPF_MODE(step->code) != BPF_IMM)
-                loaded = BPF_MODE(step->code) == BPF_MEM ? *word : sizeof *call;
-            *(BPF_CLASS(step->code) == BPF_LD ? &a : &x) = loaded;
-            break;
-        case BPF_ST:
-        case BPF_STX:
-            *word = BPF_CLASS(step->code) == BPF_ST ? a : x;
-            break;
-        case BPF_ALU:
-            a = compute(step->code, a, operand);
-            break;
-        case BPF_JMP:
-            at += BPF_OP(step->code) == BPF_JA                 ? step->k
-                  : seccomp_steps_jump(step->code, a, operand) ? step->jt
-                                                               : step->jf;
-            break;
-        case BPF_RET:
-            return BPF_RVAL(step->code) == BPF_A ? a : step->k;
-        default:
-            a = x = BPF_MISCOP(step->code) == BPF_TAX ? a : x;
-        }
-    }
-    return SECCOMP_RET_ALLOW;
-}
-
 static bool any_kills(const struct obeyed *filter, const struct seccomp_data *call)
 {
-    while (filter && !seccomp_steps_kills(verdict_of(filter, call)))
+    while (filter && !seccomp_steps_kills(seccomp_steps_run(filter->steps, filter->length, call)))
         filter = filter->earlier;
     return filter;
 }

@@ -1,6 +1,7 @@
 /* Which of the program's seccomp filters smolder's calls obey, on which thread. */
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 
 #include "instrument/os/own_threads.h"
 #include "instrument/os/seccomp_filter.h"
@@ -46,11 +47,31 @@ static void our_thread_obeys_what_it_inherits(void **state)
     assert_int_equal(result_on_our_thread, -EPERM);
 }
 
+static bool kills_for_threads(uint32_t with_flag, uint32_t without_flag)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, CLONE_THREAD),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CLONE_THREAD, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, with_flag),
+        BPF_STMT(BPF_RET | BPF_K, without_flag),
+    };
+    return seccomp_filter_may_kill(&(struct sock_fprog){5, steps}, (int[]){SYS_clone}, 1);
+}
+
+static void a_filter_against_forks_leaves_us_our_threads(void **state)
+{
+    (void)state;
+    assert_false(kills_for_threads(SECCOMP_RET_ALLOW, SECCOMP_RET_TRAP));
+    assert_true(kills_for_threads(SECCOMP_RET_TRAP, SECCOMP_RET_ALLOW));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_thread_of_the_programs_obeys_while_it_starts_one_of_ours),
         cmocka_unit_test(our_thread_obeys_what_it_inherits),
+        cmocka_unit_test(a_filter_against_forks_leaves_us_our_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
