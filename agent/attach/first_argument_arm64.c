@@ -35,8 +35,7 @@ static bool is_entered_after(const uint32_t *code, int64_t index)
     return false;
 }
 
-/* Most of libc's wrappers copy it from a register that the kernel leaves alone. */
-static bool find_copy(pid_t thread, const tracee_registers *registers, uintptr_t *value)
+bool first_argument_find_copy(pid_t thread, const tracee_registers *registers, uintptr_t *value)
 {
     uint32_t code[2 * SURROUNDINGS], overwritten = 1 | UINT32_C(1) << ZERO_REGISTER;
     if (!remote_read(thread, registers->user.pc - sizeof code / 2, code, sizeof code))
@@ -79,10 +78,8 @@ static int only_epoll_descriptor(pid_t thread)
     return count == 1 ? found : -1;
 }
 
-bool first_argument_infer(pid_t thread, const tracee_registers *registers, uintptr_t *value)
+bool first_argument_deduce(pid_t thread, const tracee_registers *registers, uintptr_t *value)
 {
-    if (find_copy(thread, registers, value))
-        return true;
     bool is_cut_epoll =
         (registers->number == SYS_epoll_pwait || registers->number == SYS_epoll_pwait2) &&
         (long)registers->user.regs[0] == -EINTR;

@@ -4,5 +4,7 @@
 
 #include "agent/attach/tracee.h"
 
-/* False unless that is certain. */
-bool first_argument_infer(pid_t thread, const tracee_registers *registers, uintptr_t *value);
+/* Most of libc's wrappers copy it from a register that the kernel leaves alone. */
+bool first_argument_find_copy(pid_t thread, const tracee_registers *registers, uintptr_t *value);
+/* Of an epoll_wait, in a process with just one such descriptor. */
+bool first_argument_deduce(pid_t thread, const tracee_registers *registers, uintptr_t *value);

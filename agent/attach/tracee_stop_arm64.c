@@ -144,7 +144,7 @@ static bool looks_cut_short(const tracee_registers *r)
 
 /* Where the code does not tell the first argument, the look before the stop may. But a thread that
  * has slept since, other than in this stop, may have gone on to a like call for another descriptor.
- * The return from a handler looks just like our stop, and its EINTR is due to the program. */
+ * The return from a handler looks just like our stop, and then the call was meant to end. */
 static void recall_finished_call(pid_t thread, tracee_registers *r)
 {
     r->number = (long)r->user.regs[ARM64_NUMBER];
@@ -152,13 +152,13 @@ static void recall_finished_call(pid_t thread, tracee_registers *r)
         r->first_argument = r->user.regs[ARM64_REMAINDERS_FIRST];
         return;
     }
-    bool is_inferred = first_argument_infer(thread, r, &r->first_argument);
-    if (!is_inferred)
+    bool has_copy = first_argument_find_copy(thread, r, &r->first_argument);
+    if (!has_copy)
         r->first_argument = r->stop.before.line[1];
     if (was_seen_blocked(r) && count_sleeps(thread) <= r->stop.before.sleeps + 1)
         return;
-    if (is_inferred &&
-        ((long)r->user.regs[0] != -EINTR || !could_run_handler(thread, brings_own_mask(r))))
+    if (!could_run_handler(thread, brings_own_mask(r)) &&
+        (has_copy || first_argument_deduce(thread, r, &r->first_argument)))
         return;
     r->stop.has_lost_call = looks_cut_short(r);
     r->number = NO_CALL;
