@@ -95,6 +95,9 @@ static bool prepare(uint32_t features, struct error *error)
     unwind_identify_all();
     labels_start();
     trace_files_begin_run();
+    /* Before the run, in which any of the resolver's allocations might connect to the agent. */
+    if (home == &sidecar_home)
+        trace_files_look_up_setting();
     identity_begin_run(features);
     const struct settings *settings = &process.settings;
     uint32_t ready = features_to_prepare(settings);

@@ -9,14 +9,11 @@
 #include "instrument/recorder/fd_sender.h"
 #include "instrument/recorder/perf_map_file.h"
 #include "instrument/recorder/recorder.h"
-#include "instrument/recorder/trace_files.h"
 
 #define UNREACHED_WARNING_AFTER_NS (5 * NS_PER_SECOND)
 
 static bool start(struct error *error)
 {
-    if (!home->makes_connections)
-        trace_files_look_up_setting();
     perf_map_file_watch();
     if (!recorder_open(error))
         return false;

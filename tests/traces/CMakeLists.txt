@@ -34,11 +34,13 @@ foreach(variant c cxx c_none cxx_none)
   list(APPEND forms ${target})
 endforeach()
 
+add_library(traces_greedy_resolver MODULE programs/greedy_resolver.c)
 add_library(traces_hung_resolver MODULE programs/hung_resolver.c)
 
 add_library(test_homes STATIC homes.c)
 target_link_libraries(test_homes PUBLIC test_sidecar)
-add_dependencies(test_homes traces_allocating traces_probing traces_hung_resolver ${forms})
+add_dependencies(test_homes traces_allocating traces_probing traces_greedy_resolver
+                 traces_hung_resolver ${forms})
 
 foreach(subject dump memtrace probes)
   smolder_process_test(traces_${subject}_test SOURCES ${subject}_test.c

@@ -144,6 +144,18 @@ static void a_setting_streams_to_a_host(void **state)
     }
 }
 
+static void a_sidecar_gets_the_connection_only_after_the_look_up(void **state)
+{
+    (void)state;
+    const char *url;
+    int listener = listen_on_loopback(&url);
+    struct stay stay =
+        stay_begin(SIDECAR, to(url), STRINGS(program, "idle"),
+                   STRINGS(EVERY_BLOCK, "LD_PRELOAD=" TEST_LIBRARY("traces_greedy_resolver")));
+    stay_end(&stay, 0);
+    assert_blocks(receive(listener), "late_blocks", 4000, 100, 100);
+}
+
 static void the_api_traces_to_a_path_a_descriptor_and_a_host(void **state)
 {
     (void)state;
@@ -306,6 +318,7 @@ int main(void)
         cmocka_unit_test(reused_sites_keep_their_own_stacks),
         cmocka_unit_test(totals_hold_while_the_rate_cap_widens_the_interval),
         cmocka_unit_test(a_setting_streams_to_a_host),
+        cmocka_unit_test(a_sidecar_gets_the_connection_only_after_the_look_up),
         cmocka_unit_test(the_api_traces_to_a_path_a_descriptor_and_a_host),
         cmocka_unit_test(the_callback_hears_once_of_a_reader_that_left),
         cmocka_unit_test(a_failure_is_said_once_and_profiles_go_on),
