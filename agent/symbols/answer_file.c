@@ -12,7 +12,7 @@
 #include "base/appender.h"
 #include "base/array.h"
 
-enum { CHUNK = 32 * 1024, ANSWER_MAX = 1 << 20 };
+enum { WINDOW_SIZE = 8 * 1024, ANSWER_MAX = 1 << 20 };
 
 struct record {
     uint64_t checksum; /* of the key, and of all that follows */
@@ -34,7 +34,7 @@ struct window {
     int descriptor;
     uint64_t start;
     size_t size;
-    char bytes[CHUNK / 4];
+    char bytes[WINDOW_SIZE];
 };
 
 static uint64_t hash(uint64_t so_far, const void *bytes, size_t size)
@@ -69,21 +69,29 @@ static bool open_file(struct disk_file *file, const struct disk_cache *cache,
     return disk_file_open(file, cache, flags);
 }
 
-/* Takes in the records that are new since the last time. False if the file is damaged. */
-static bool extend_index(struct answer_index *index, const struct disk_file *file)
+/* Answers that were added together tend to be asked for together. */
+static bool read_near(struct window *window, uint64_t offset, void *out, size_t size)
 {
-    char chunk[CHUNK];
-    uint64_t end = file->status.st_size, chunk_start = 0, chunk_end = 0;
+    if (size > sizeof window->bytes)
+        return pread(window->descriptor, out, size, (off_t)offset) == (ssize_t)size;
+    if (offset < window->start || offset + size > window->start + window->size) {
+        ssize_t got = pread(window->descriptor, window->bytes, sizeof window->bytes, (off_t)offset);
+        window->start = offset;
+        window->size = got > 0 ? (size_t)got : 0;
+        if (window->size < size)
+            return false;
+    }
+    memcpy(out, window->bytes + (offset - window->start), size);
+    return true;
+}
+
+/* Takes in the records that are new since the last time. False if the file is damaged. */
+static bool extend_index(struct answer_index *index, struct window *window, uint64_t end)
+{
     while (index->size < end) {
         struct record record;
-        if (index->size + sizeof record > chunk_end) {
-            ssize_t got = pread(file->descriptor, chunk, sizeof chunk, (off_t)index->size);
-            if (got < (ssize_t)sizeof record)
-                return false;
-            chunk_start = index->size;
-            chunk_end = chunk_start + got;
-        }
-        memcpy(&record, chunk + (index->size - chunk_start), sizeof record);
+        if (!read_near(window, index->size, &record, sizeof record))
+            return false;
         if (record.size == 0 || record.size > ANSWER_MAX ||
             index->size + sizeof record + record.size > end)
             return false;
@@ -103,22 +111,6 @@ static uint64_t checksum_of(uint64_t key, const struct record *record, const cha
 {
     return hash(hash(key, &record->question, sizeof *record - sizeof record->checksum), answer,
                 record->size);
-}
-
-/* Answers that were added together tend to be asked for together. */
-static bool read_near(struct window *window, uint64_t offset, void *out, size_t size)
-{
-    if (size > sizeof window->bytes)
-        return pread(window->descriptor, out, size, (off_t)offset) == (ssize_t)size;
-    if (offset < window->start || offset + size > window->start + window->size) {
-        ssize_t got = pread(window->descriptor, window->bytes, sizeof window->bytes, (off_t)offset);
-        window->start = offset;
-        window->size = got > 0 ? (size_t)got : 0;
-        if (window->size < size)
-            return false;
-    }
-    memcpy(out, window->bytes + (offset - window->start), size);
-    return true;
 }
 
 static bool read_answer(struct window *window, uint64_t key, uint64_t offset, uint64_t question,
@@ -200,10 +192,10 @@ size_t answer_file_read(const struct disk_cache *cache, struct module *module, u
         answer_index_clear(index);
         *index = (struct answer_index){.key = key, .inode = file.status.st_ino};
     }
-    bool is_sound = is_open && extend_index(index, &file);
+    struct window window = {.descriptor = file.descriptor};
+    bool is_sound = is_open && extend_index(index, &window, file.status.st_size);
     size_t taken = is_sound ? put_stored_first(index, questions, count) : 0;
     struct bytes answer = {0};
-    struct window window = {.descriptor = file.descriptor};
     for (size_t i = 0; i < taken; i++) {
         uint64_t question = questions[i];
         is_sound =
