@@ -96,7 +96,7 @@ static bool prepare(uint32_t features, struct error *error)
     labels_start();
     trace_files_begin_run();
     /* Before the run, in which any of the resolver's allocations might connect to the agent. */
-    if (home == &sidecar_home)
+    if (!home->makes_connections)
         trace_files_look_up_setting();
     identity_begin_run(features);
     const struct settings *settings = &process.settings;

@@ -87,7 +87,7 @@ SLOW void *checked_realloc(void *context, void *old, size_t size,
             return checked_realloc(context, old, size, &next_##domain, false);                     \
         return next_##domain.realloc(context, old, size);                                          \
     }                                                                                              \
-    __attribute__((noinline)) static void domain##_checked_free(void *context, void *block)        \
+    SLOW void domain##_checked_free(void *context, void *block)                                    \
     {                                                                                              \
         heap_remove(block);                                                                        \
         next_##domain.free(context, block);                                                        \

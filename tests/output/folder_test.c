@@ -236,10 +236,9 @@ static void short_programs_together_keep_a_large_folder_near_the_limit(void **st
     (void)state;
     enum { FILES = 64 * 30 };
     const char *path = folder_of_old_files(FILES);
-    uint64_t seed = 1;
+    uint64_t seed = 1, limit = FILES * block_size();
     for (uint32_t program = 0; program < 400; program++) {
-        run_short_program(path, (uint64_t)FILES * block_size(), test_random(&seed),
-                          FILES + program);
+        run_short_program(path, limit, test_random(&seed), FILES + program);
         if (program % 50 == 49)
             assert_in_range(count_entries(path), FILES, FILES + 300);
     }
