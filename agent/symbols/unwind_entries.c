@@ -4,11 +4,7 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
-/* The start of .eh_frame_hdr. Pairs follow, sorted, whose addresses count from here. */
-struct index_header {
-    uint8_t version, frames_encoding, count_encoding, table_encoding;
-    uint32_t frames, count;
-};
+#include "base/frame_index.h"
 
 struct index_pair {
     int32_t start, entry;
@@ -102,16 +98,13 @@ static void load_all(struct unwind_entries *entries)
     section_close(&entries->frames);
 }
 
-/* Linkers write only one encoding. */
 static bool open_index(struct unwind_entries *entries, const struct elf_file *file)
 {
     const Elf64_Shdr *section = elf_file_section(file, ".eh_frame_hdr");
-    struct index_header header;
+    struct frame_index_header header;
     if (!section_open(&entries->index, file, section))
         return false;
-    if (section_copy(&entries->index, 0, &header, sizeof header) && header.version == 1 &&
-        encoded_size(header.frames_encoding) == 4 && header.count_encoding == DW_EH_PE_udata4 &&
-        header.table_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
+    if (section_copy(&entries->index, 0, &header, sizeof header) && frame_index_is_usual(&header) &&
         header.count <= (entries->index.size - sizeof header) / sizeof(struct index_pair))
         entries->index_count = header.count;
     entries->index_address = section->sh_addr;
@@ -134,7 +127,7 @@ static void open_sections(struct unwind_entries *entries, const struct elf_file 
 static struct index_pair pair_at(struct unwind_entries *entries, uint32_t number)
 {
     struct index_pair pair = {0};
-    section_copy(&entries->index, sizeof(struct index_header) + number * sizeof pair, &pair,
+    section_copy(&entries->index, sizeof(struct frame_index_header) + number * sizeof pair, &pair,
                  sizeof pair);
     return pair;
 }

@@ -3,6 +3,7 @@
  * registers hold afterwards spells out how they were computed. */
 #include "instrument/unwind/table_step.h"
 
+#include "base/frame_index.h"
 #include "base/signing_steps.h"
 #include "instrument/unwind/file_tables.h"
 #include "instrument/unwind/libunwind.h"
@@ -174,30 +175,20 @@ static bool try_table(struct machine *machine, uintptr_t base, uintptr_t index, 
     return true;
 }
 
-/* The start of .eh_frame_hdr, which the sorted table follows. */
-struct table_header {
-    uint8_t version, frames_encoding, count_encoding, table_encoding;
-    uint32_t frames, count;
-};
-
 /* Its address, if it has the one encoding that linkers write; else 0. */
-static uintptr_t find_header(struct module_reader *reader, struct table_header *header)
+static uintptr_t find_header(struct module_reader *reader, struct frame_index_header *header)
 {
-    enum { UDATA4 = 0x03, SDATA4 = 0x0b, DATA_RELATIVE = 0x30 };
     const ElfW(Phdr) *segment = image_segment(&reader->image, PT_GNU_EH_FRAME);
     if (!segment)
         return 0;
     uintptr_t start = reader->image.bias + segment->p_vaddr;
     module_reader_bytes(reader, start, (uint8_t *)header, sizeof *header);
-    bool is_usual = header->version == 1 && (header->frames_encoding & 7) == UDATA4 &&
-                    header->count_encoding == UDATA4 &&
-                    header->table_encoding == (DATA_RELATIVE | SDATA4) && header->count;
-    return is_usual ? start : 0;
+    return frame_index_is_usual(header) ? start : 0;
 }
 
 static bool choose_table(struct machine *machine, const struct span *span)
 {
-    struct table_header header = {0};
+    struct frame_index_header header = {0};
     uintptr_t start = find_header(machine->reader, &header);
     if (start && try_table(machine, start, start + sizeof header, header.count))
         return true;
