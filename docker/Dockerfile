@@ -8,7 +8,7 @@ FROM $MICROMAMBA AS micromamba
 FROM $BASE AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
         ca-certificates gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler \
-        libiberty-dev libzydis-dev patchelf python3
+        libiberty-dev libzydis-dev patchelf python3 dpkg-dev make m4
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 COPY . /src
 RUN tarball=$(MAMBA_ROOT_PREFIX=/build/conda /src/instrument/install/portable/package.sh /build) \

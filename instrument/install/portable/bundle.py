@@ -19,7 +19,8 @@ GLIBC = re.compile(r"(lib(c|m|dl|rt|pthread|resolv|util)\.so|ld-linux).*")
 # These are opened by name, so they keep it. libdebuginfod is left to the system, as conda-forge's is
 # a dummy that fails every call.
 OPENED = [f"libunwind-{platform.machine()}.so.8", "libmicrohttpd.so.12"]
-ZYDIS = list(Path("/usr/lib").glob(f"{platform.machine()}-*/libZydis.so.4.?"))  # optional
+# Optional, and of use only on x86-64.
+ZYDIS = list(Path("/usr/lib").glob("x86_64-*/libZydis.so.4.?")) if platform.machine() == "x86_64" else []
 FROM_DEBIAN = {"libiberty": "libiberty-dev", **({"Zydis": "libzydis-dev"} if ZYDIS else {})}
 SYMBOL_SIZE, SYMBOL_INFO_OFFSET, STB_WEAK, STB_GNU_UNIQUE = 24, 4, 2, 10
 
@@ -88,10 +89,14 @@ def add_libraries(tree: Path, environment: Path) -> set[Path]:
     return {source.relative_to(environment.resolve()) for source in sources.values()}
 
 
+def distribution() -> str:
+    return platform.freedesktop_os_release()["PRETTY_NAME"]
+
+
 def add_licences(tree: Path, environment: Path, used: set[Path]) -> None:
     folder = tree / "share/doc/smolder/licences"
-    lines = ["Most libraries in lib/smolder are conda-forge's builds, renamed. Their licences are in",
-             "this folder, and conda-forge has the source and the recipe of each version.", ""]
+    lines = ["The licences of the libraries in lib/smolder are in this folder. Unless its line says",
+             "otherwise, each is conda-forge's build, renamed, and conda-forge has its source and recipe.", ""]
     for record in sorted((environment / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
         if not used & set(map(Path, package["files"])):
@@ -105,6 +110,10 @@ def add_licences(tree: Path, environment: Path, used: set[Path]) -> None:
         (folder / package["name"]).mkdir(parents=True)
         output_of("cp", "-r", *texts, folder / package["name"])
         lines.append(f"{package['name']} {package['version']} {package['build']}: {package['license']}")
+    for credits in sorted((environment / "credits").glob("*")):
+        shutil.copytree(credits, folder / credits.name)
+        version = (credits / "version").read_text().strip()
+        lines.append(f"{credits.name} is built from {distribution()}'s source package, version {version}")
     for name, debian_package in FROM_DEBIAN.items():
         shutil.copyfile(f"/usr/share/doc/{debian_package}/copyright", folder / name)
         lines.append(f"{name} is Debian's build: see the file of that name")

@@ -5,6 +5,9 @@
 glibc_floor=2.28
 machine=$(uname -m)
 
+# shellcheck source=instrument/install/portable/from_source.bash
+source "$(dirname "${BASH_SOURCE[0]}")/from_source.bash"
+
 have_micromamba() {
     command -v micromamba >/dev/null && return
     echo "This needs micromamba, which fetches an old glibc and libraries for it from conda-forge." \
@@ -36,12 +39,22 @@ sysroot() {
     echo "$work/glibc-$1/$machine-conda-linux-gnu/sysroot"
 }
 
+# get_libraries SYSROOT: into $work/libraries. For arm64, not every mirror of conda-forge has them all.
+get_libraries() {
+    local common=(libcurl zlib liblzma-devel zstd) rare=(libunwind elfutils protobuf-c libmicrohttpd)
+    if [[ $machine == x86_64 ]]; then
+        environment libraries "${common[@]}" "${rare[@]}"
+    else
+        environment libraries "${common[@]}" && from_source "$work/libraries" "$1" "${rare[@]}"
+    fi
+}
+
 # configure PROGRAM_LINK_FLAGS [CMAKE OPTIONS]: of $work/product.
 configure() {
     local libraries=$work/libraries program_flags=$1 old triplet name
     shift
-    environment libraries libunwind elfutils libcurl protobuf-c libmicrohttpd zlib liblzma-devel zstd
     old=$(sysroot "$glibc_floor")
+    get_libraries "$old"
     triplet=$(gcc -dumpmachine)
     # The old kernel headers lack calls that are tried at run time.
     mkdir -p "$work/include"
