@@ -175,9 +175,9 @@ static void stacks_are_whole_in_handlers_malloc_and_the_vdso(void **state)
     struct child child =
         subject_run("time_busy", "awkward_places", "SMOLDER_SAMPLE_BYTES=1", "SMOLDER_CPU_HZ=1000");
     struct profiles *profiles = profiles_load(child.folder, "cpu");
-    assert_near(cpu_in(profiles, "raise_signal"), 200 * MS, EDGES);
-    assert_near(cpu_in(profiles, "allocate"), 300 * MS, EDGES);
-    assert_near(cpu_in(profiles, "read_the_time"), 200 * MS, EDGES);
+    for (const char *const *place = STRINGS("raise_signal", "allocate", "read_the_time"); *place;
+         place++)
+        assert_near(cpu_in(profiles, *place), subject_figure(&child, *place), EDGES);
     assert_int_equal(cpu_in(profiles, "[incomplete*"), 0);
     profiles_destroy(profiles);
 }

@@ -285,12 +285,19 @@ NAMED void read_the_time(void)
     }
 }
 
+static void tell_time_of(const char *name, void (*function)(void))
+{
+    int64_t begin = cpu_now();
+    function();
+    tell(name, cpu_now() - begin);
+}
+
 static void awkward_places(void)
 {
     signal(SIGUSR2, work_in_handler);
-    raise_signal();
-    allocate();
-    read_the_time();
+    tell_time_of("raise_signal", raise_signal);
+    tell_time_of("allocate", allocate);
+    tell_time_of("read_the_time", read_the_time);
 }
 
 /* The jump keeps the unwinder from reading its way to the return. */
