@@ -49,9 +49,7 @@ EXPORT void *mmap(void *place, size_t size, int protection, int flags, int file,
 
 EXPORT int munmap(void *start, size_t size)
 {
-    if (is_ours())
-        supplies->forget_mapping(start);
-    return programs_munmap(start, size);
+    return is_ours() ? supplies->unmap(start, size, programs_munmap) : programs_munmap(start, size);
 }
 
 EXPORT int pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*routine)(void *),

@@ -97,6 +97,13 @@ static void release(void *block)
     lists->busy = false;
 }
 
+static int unmap(void *start, size_t size, int (*programs_munmap)(void *, size_t))
+{
+    OWN_MEMORY_IN_FLUX;
+    own_memory_remove(start);
+    return programs_munmap(start, size);
+}
+
 static bool is_own_thread(void)
 {
     return this_thread.excluded;
@@ -109,7 +116,7 @@ const struct agent_supplies agent_supplies = {
     .release = release,
     .large_block = LARGE,
     .map = system_map,
-    .forget_mapping = own_memory_remove,
+    .unmap = unmap,
     .thread_create = own_thread_create,
     .thread_join = own_stacks_join,
     .thread_detach = own_stacks_detach,

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "instrument/os/memory_locks.h"
 #include "instrument/os/own_memory.h"
 #include "instrument/recorder/module_files.h"
 #include "instrument/unwind/file_view.h"
@@ -33,9 +34,9 @@ static uintptr_t pin(uint32_t number)
     int file = kind == UNWIND_LINKED || kind == UNWIND_OPENED ? unwind_module_open(number) : -1;
     if (file < 0)
         return UNPINNED;
+    OWN_MEMORY_IN_FLUX;
     long page = kind == UNWIND_OPENED || has_symbol_table(file, unwind_module(number)->size)
-                    ? system_call(SYS_mmap, own_memory_hint(SYSTEM_PAGE), SYSTEM_PAGE, PROT_NONE,
-                                  MAP_SHARED, file, 0)
+                    ? memory_locks_map(NULL, SYSTEM_PAGE, PROT_NONE, MAP_SHARED, file, 0)
                     : -1;
     system_call(SYS_close, file);
     if (page < 0)
@@ -66,6 +67,7 @@ static int copy_pinned(uintptr_t page, const struct module_description *module)
 {
     if (page <= UNPINNED || module->size > MOST_COPIED_BYTES)
         return -1;
+    OWN_MEMORY_IN_FLUX;
     long whole = system_call(SYS_mremap, page, 0, module->size, MREMAP_MAYMOVE);
     if (whole < 0)
         return -1;

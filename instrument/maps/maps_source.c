@@ -74,6 +74,7 @@ static void open_ledger(void)
     static _Atomic bool is_open;
     if (process.settings.sidecar[0] || atomic_exchange(&is_open, true))
         return;
+    OWN_MEMORY_IN_FLUX;
     long ledger = memory_locks_map(NULL, PAGE_LEDGER_BYTES, PROT_READ | PROT_WRITE,
                                    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (ledger < 0)

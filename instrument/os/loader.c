@@ -166,6 +166,7 @@ static int claim_with_dependencies(struct dl_phdr_info *unused, size_t size, voi
 
 void *loader_open_own(const char *path, int flags)
 {
+    OWN_MEMORY_IN_FLUX;
     bool is_new = !dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     void *handle = dlopen(path, flags);
     if (handle && is_new)

@@ -11,6 +11,7 @@
 #include "instrument/os/own_memory.h"
 
 enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
+enum { PATIENCE_NS = 250 * NS_PER_MS, LEAST_TRIES = 4 }; /* while our memory changes */
 
 /* mlockall's flags for new mappings, or 0. A child inherits no lock. */
 FORK_WIPED(WIPED_MEMORY_LOCKS, _Atomic int, future);
@@ -179,27 +180,49 @@ static long programs_call(long number, int flags)
     return processor_syscall(number, flags, 0, 0, 0, 0, 0);
 }
 
+static uint32_t await_rest(bool releases)
+{
+    uint32_t mark = own_memory_await_rest(system_now() + PATIENCE_NS);
+    if (releases)
+        release_own_memory();
+    return mark;
+}
+
+/* A mapping that another thread was just making or removing for us has passed for the program's.
+ * Once locked, it may have taken the allowance of one that is. */
+static long visit_settled_mappings(int flags)
+{
+    uint32_t mark = await_rest(flags);
+    int64_t deadline_ns = system_now() + PATIENCE_NS;
+    for (int tries = 1;; tries++) {
+        long bytes = visit_mappings(flags);
+        uint32_t before = mark;
+        mark = await_rest(flags);
+        if (mark == before || (flags && memory_locks_have_no_limit()) ||
+            (tries >= LEAST_TRIES && system_now() > deadline_ns))
+            return bytes;
+    }
+}
+
 static long lock_current(int flags, bool covered_future)
 {
     long bytes = system_call(flags & MCL_ONFAULT ? SYS_mlock2 : SYS_mlock) == -EPERM
                      ? -EPERM
-                     : visit_mappings(0);
+                     : visit_settled_mappings(0);
     if (bytes < 0) { /* in a sandbox or with no /proc, ours can only be released afterwards */
         long result = programs_call(SYS_mlockall, flags);
-        release_own_memory();
+        await_rest(true);
         return result;
     }
     /* This populates nothing, and the kernel decides whether the caller has a limit at all. */
     long result = programs_call(SYS_mlockall, flags | MCL_ONFAULT);
-    if (result == 0)
-        release_own_memory();
-    else if (result != -ENOMEM || !fits_allowance(bytes))
+    if (result != 0 && (result != -ENOMEM || !fits_allowance(bytes)))
         return result;
-    else if (covered_future && !(flags & MCL_FUTURE))
+    if (result != 0 && covered_future && !(flags & MCL_FUTURE))
         system_call(SYS_munlockall); /* the only other way to end that */
     if (flags & MCL_FUTURE)
         programs_call(SYS_mlockall, flags & ~MCL_CURRENT);
-    visit_mappings(flags);
+    visit_settled_mappings(flags);
     return 0;
 }
 

@@ -38,6 +38,7 @@ static _Atomic uintptr_t *replace(uintptr_t old, uintptr_t new)
 /* The first block of a new arena lies in its first page. */
 void own_arenas_enter(void)
 {
+    OWN_MEMORY_IN_FLUX;
     void *volatile block = allocator_is_glibcs && !all_shared && !own ? malloc(1) : NULL;
     uintptr_t address = (uintptr_t)block, arena = address & -(uintptr_t)ARENA_SIZE;
     // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): glibc wrote that word

@@ -17,6 +17,13 @@ FORK_WIPED(WIPED_OWN_MEMORY, struct table, uninherited);
 
 _Atomic uint32_t own_memory_changes;
 
+struct flux {
+    _Atomic uint32_t begun, ended;
+};
+
+/* A child lacks the threads that would end its parent's. */
+FORK_WIPED(WIPED_MEMORY_FLUX, struct flux, flux);
+
 static uint64_t entry_of(const void *start, size_t size)
 {
     uint64_t first = (uintptr_t)start / SYSTEM_PAGE;
@@ -105,6 +112,28 @@ bool own_memory_next(size_t *cursor, struct own_range *range)
         }
     }
     return false;
+}
+
+void own_memory_begin_flux(void)
+{
+    flux->begun++;
+}
+
+void own_memory_end_flux(const void *unused)
+{
+    (void)unused;
+    flux->ended++;
+}
+
+/* It polls, so that those who map need not wake anyone. */
+uint32_t own_memory_await_rest(int64_t deadline_ns)
+{
+    for (;;) {
+        uint32_t ended = flux->ended, begun = flux->begun;
+        if ((int32_t)(begun - ended) <= 0 || system_now() >= deadline_ns)
+            return begun;
+        system_wait(&flux->ended, ended, system_now() + NS_PER_MS / 10);
+    }
 }
 
 /* The kernel works down from the libraries. This is far below them, yet still where sanitizers

@@ -25,6 +25,18 @@ void own_memory_remove(const void *start);
  */
 bool own_memory_next(size_t *cursor, struct own_range *range);
 
+/* The record is wrong from the making of a mapping until it is added, from its removal until it is
+ * unmapped, and while one exists that is too brief to be added. These enclose such times, and never
+ * wait. The macro does so for the rest of its block. */
+void own_memory_begin_flux(void);
+void own_memory_end_flux(const void *unused);
+#define OWN_MEMORY_IN_FLUX \
+    __attribute__((cleanup(own_memory_end_flux), unused)) int in_flux = (own_memory_begin_flux(), 0)
+
+/* Waits until the record is right, or for the deadline. It returns the same number again only if no
+ * flux has begun since. */
+uint32_t own_memory_await_rest(int64_t deadline_ns);
+
 /* An address to offer the kernel for a new mapping of ours, or NULL. Left to itself, the kernel
  * would fill a range that the program has just unmapped, and is about to map again with
  * MAP_FIXED. */

@@ -81,6 +81,7 @@ static void *map(size_t size)
 
 void *system_map(size_t size)
 {
+    OWN_MEMORY_IN_FLUX;
     void *start = map(size);
     if (start)
         own_memory_add(start, size);
@@ -89,15 +90,20 @@ void *system_map(size_t size)
 
 void system_unmap(void *start, size_t size)
 {
+    OWN_MEMORY_IN_FLUX;
     own_memory_remove(start);
     system_call(SYS_munmap, start, size);
 }
 
 void *system_map_chunk(void *_Atomic *chunk, size_t size)
 {
-    void *known = *chunk, *fresh;
-    if (known || !(fresh = map(size)))
+    void *known = *chunk;
+    if (known)
         return known;
+    OWN_MEMORY_IN_FLUX;
+    void *fresh = map(size);
+    if (!fresh)
+        return NULL;
     if (atomic_compare_exchange_strong(chunk, &known, fresh)) {
         own_memory_add(fresh, size);
         return fresh;

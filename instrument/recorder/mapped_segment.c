@@ -142,6 +142,7 @@ static char *map_without_file(char *place, size_t size, size_t whole)
 /* Gives the section new memory, through a window of at least `size` bytes. */
 static bool open_section(struct segment *segment, enum section_kind kind, size_t size, int file)
 {
+    OWN_MEMORY_IN_FLUX;
     size_t whole = PAGES(capacities[kind]), had = segment->sections[kind].size;
     /* The kernel would lock shared memory without a file, and private memory cannot grow. */
     bool is_private = file < 0 && memory_locks_cover_future();
@@ -271,6 +272,7 @@ static void widen(struct segment *segment, enum section_kind kind, size_t bytes)
     if (!had) {
         open_section(segment, kind, size, -1);
     } else if (can_grow(kind)) {
+        OWN_MEMORY_IN_FLUX;
         char *old = segment->sections[kind].start;
         long start = map_again(old, size);
         if (start < 0)

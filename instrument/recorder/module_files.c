@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "instrument/os/memory_locks.h"
+#include "instrument/os/own_memory.h"
 #include "instrument/recorder/debug_files.h"
 #include "instrument/recorder/family.h"
 #include "instrument/recorder/home.h"
@@ -50,7 +52,8 @@ int module_files_pack(enum memory_kind memory, const void *bytes, size_t size)
     int file = fd_sender_create_memory(size);
     if (file < 0)
         return file;
-    long start = system_call(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    OWN_MEMORY_IN_FLUX;
+    long start = memory_locks_map(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     bool copied = start >= 0 && system_populate((void *)start, size) &&
                   memory_copy(memory, (void *)start, (uintptr_t)bytes, size);
     if (start >= 0)

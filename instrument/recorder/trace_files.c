@@ -115,6 +115,7 @@ static void claim(enum trace_kind kind, struct trace_status *status)
     int descriptor = trace_files_open_trace(pattern, path);
     if (descriptor < 0)
         return; /* the agent will try, and say why */
+    OWN_MEMORY_IN_FLUX;
     long page = memory_locks_map(NULL, SYSTEM_PAGE, PROT_NONE, MAP_SHARED, descriptor, 0);
     system_call(SYS_close, descriptor);
     if (page < 0)

@@ -22,9 +22,10 @@ struct agent_supplies {
     size_t (*capacity)(const void *block);
     void (*release)(void *block);
     size_t large_block;
-    /* Private memory for reading and writing, or NULL. Forget it before unmapping it. */
+    /* Private memory for reading and writing, or NULL. */
     void *(*map)(size_t size);
-    void (*forget_mapping)(const void *start);
+    /* Of that or any other memory. */
+    int (*unmap)(void *start, size_t size, int (*programs_munmap)(void *, size_t));
     int (*thread_create)(pthread_t *id, void *(*routine)(void *), void *argument);
     int (*thread_join)(pthread_t id, void **result);
     int (*thread_detach)(pthread_t id);

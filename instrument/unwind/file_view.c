@@ -5,7 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "instrument/os/system.h"
+#include "instrument/os/memory_locks.h"
+#include "instrument/os/own_memory.h"
 
 struct file_view file_view_open(int descriptor, size_t size)
 {
@@ -14,14 +15,20 @@ struct file_view file_view_open(int descriptor, size_t size)
         system_call(SYS_newfstatat, descriptor, "", &status, AT_EMPTY_PATH);
         size = (size_t)status.st_size;
     }
-    long start = system_call(SYS_mmap, NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    return start < 0 ? (struct file_view){0} : (struct file_view){(uintptr_t)start, size};
+    own_memory_begin_flux();
+    long start = memory_locks_map(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (start >= 0)
+        return (struct file_view){(uintptr_t)start, size};
+    own_memory_end_flux(NULL);
+    return (struct file_view){0};
 }
 
 void file_view_close(struct file_view *view)
 {
-    if (view->size)
+    if (view->size) {
         system_call(SYS_munmap, view->start, view->size);
+        own_memory_end_flux(NULL);
+    }
     view->size = 0;
 }
 
