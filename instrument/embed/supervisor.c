@@ -24,6 +24,7 @@
 #define LOAD_DELAY_NS (100 * NS_PER_MS)
 #define ALONE_CHECK_NS (100 * NS_PER_MS)
 #define LOADER_WAIT_NS NS_PER_SECOND
+#define END_GRACE_NS (10 * NS_PER_SECOND)
 #define STOP_MARGIN_NS (100 * NS_PER_MS)
 
 /* A child that is about to exec or to enter a namespace must stay single-threaded, so it gets
@@ -375,7 +376,8 @@ static bool is_loading(void)
     return stage == KNOCKING || stage == LOADING;
 }
 
-static enum smolder_status stop(bool deliver)
+/* `must_end`: the program would suffer from a thread of ours that is left. */
+static enum smolder_status stop(bool deliver, bool must_end)
 {
     /* The limit is meant for a slow server. Local files get longer, for large programs' symbols. */
     int64_t patience_ns = process.settings.exit_timeout_ns * (process.settings.server[0] ? 1 : 5);
@@ -392,7 +394,7 @@ static enum smolder_status stop(bool deliver)
     stop_deadline_ns =
         deadline_ns - (patience_ns > 4 * STOP_MARGIN_NS ? STOP_MARGIN_NS : patience_ns / 4);
     ring_bell();
-    if (!await_agents_stage(SUPERVISOR_DONE, deadline_ns))
+    if (!await_agents_stage(SUPERVISOR_DONE, deadline_ns + (must_end ? END_GRACE_NS : 0)))
         return SMOLDER_ERROR_TIMEOUT;
     bool failed = deliver && !delivered;
     supervisor_lingers();
@@ -401,7 +403,8 @@ static enum smolder_status stop(bool deliver)
 
 enum smolder_status supervisor_stop_agent(bool deliver)
 {
-    enum smolder_status status = stop(deliver);
+    /* ThreadSanitizer fails a program that leaves a thread unjoined. */
+    enum smolder_status status = stop(deliver, sanitizer_checks_threads());
     role = IDLE;
     return status;
 }
@@ -414,7 +417,7 @@ void supervisor_stop_watch(void)
 
 void supervisor_pause(void)
 {
-    stop(stage > WAITING);
+    stop(stage > WAITING, true);
 }
 
 bool supervisor_resume(struct error *error)

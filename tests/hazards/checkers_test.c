@@ -27,6 +27,10 @@ static void check_build(const char *program, const char *finding)
     compare("is_correct", program, APART, .timed = true, .may_warn = true, .no_mark = true,
             .check = check_has_stacks);
     assert_contains(run_inside(STRINGS(program, "is_faulty")).err, finding);
+    struct child hasty = child_run(STRINGS(program, "forks_while_the_agent_runs"),
+                                   STRINGS(("LD_PRELOAD=" SMOLDER_LIBRARY),
+                                           "SMOLDER_OUTPUT=profiles", "SMOLDER_EXIT_TIMEOUT=0"));
+    require(hasty.status == 0, "%s", hasty.err);
 }
 
 TEST(thread_sanitizer_of_gcc)

@@ -46,6 +46,14 @@ TEST(unshare_works_through_syscall_too)
     compare("unshares_by_number", CONFINED, .timed = true, .check = check_profiled_afterwards);
 }
 
+TEST(unshare_works_however_short_the_exit_timeout)
+{
+    struct child child = child_run(STRINGS(CONFINED, "unshares_by_number"),
+                                   STRINGS(("LD_PRELOAD=" SMOLDER_LIBRARY),
+                                           "SMOLDER_OUTPUT=profiles", "SMOLDER_EXIT_TIMEOUT=0"));
+    require(child.status == 0 && !strstr(child.err, "no more profiles"), "%s", child.err);
+}
+
 TEST(a_filter_that_allows_our_calls_costs_nothing)
 {
     compare("forbids_one_call", CONFINED, .timed = true, .check = check_profiled_afterwards);
@@ -113,6 +121,7 @@ RUN_TESTS(cmocka_unit_test(an_ordinary_user_can_lock_memory_and_keeps_the_whole_
           cmocka_unit_test(root_locks_none_of_our_memory),
           cmocka_unit_test(a_zygote_finds_one_thread_and_its_children_survive_their_filters),
           cmocka_unit_test(unshare_works_through_syscall_too),
+          cmocka_unit_test(unshare_works_however_short_the_exit_timeout),
           cmocka_unit_test(a_filter_that_allows_our_calls_costs_nothing),
           cmocka_unit_test(ticks_stop_under_a_filter_against_handlers),
           cmocka_unit_test(a_thread_obeys_the_filter_that_it_inherits),

@@ -35,7 +35,7 @@ static void use_the_api(void)
     CHECK(!get_stats || (get_stats(&stats) == SMOLDER_OK && stats.running));
 }
 
-SCENARIO(is_correct)
+static void fork_and_start_a_thread(void)
 {
     pid_t child = fork();
     if (child == 0) {
@@ -43,7 +43,17 @@ SCENARIO(is_correct)
         exit(0);
     }
     CHECK(await_child(child) == 0);
+}
 
+SCENARIO(forks_while_the_agent_runs)
+{
+    flush_profiles();
+    fork_and_start_a_thread();
+}
+
+SCENARIO(is_correct)
+{
+    fork_and_start_a_thread();
     pthread_t thread = start_thread(checked_work, NULL);
     checked_work(NULL);
     join_thread(thread);
