@@ -26,6 +26,11 @@ download_sources() (
     "${apt[@]}" source --only-source "$@"
 )
 
+# elfutils has no option for this, and some of its tools need a C++ compiler.
+leave_out_tools() {
+    [[ $1 != elfutils ]] || echo 'all install:' | tee src/Makefile >tests/Makefile
+}
+
 # build_source FOLDER NAME PREFIX SYSROOT: what bundle.py needs to credit it goes to PREFIX/credits.
 build_source() (
     name=$2 prefix=$3 old=$4 credits=$3/credits/$2
@@ -35,7 +40,7 @@ build_source() (
         --disable-dependency-tracking ${configure_options[$name]} \
         CC="gcc --sysroot=$old -B$old/usr/lib64" CFLAGS='-O2 -Wno-error' CPPFLAGS="-I$prefix/include" \
         LDFLAGS="-L$old/lib64 -L$old/usr/lib64 -L$prefix/lib -Wl,-rpath-link,$prefix/lib" &&
-        make --jobs "$(nproc)" && make install && mkdir -p "$credits" &&
+        leave_out_tools "$name" && make --jobs "$(nproc)" && make install && mkdir -p "$credits" &&
         find . debian -maxdepth 1 \( -name 'COPYING*' -o -name LICENSE -o -name copyright \) \
             -exec cp {} "$credits" \; &&
         dpkg-parsechangelog --show-field Version >"$credits/version"
