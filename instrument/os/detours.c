@@ -74,6 +74,7 @@ const char *detours_prepare(uintptr_t start, uintptr_t end)
     if (refusal)
         return refusal;
     detours = system_map(DETOURS_MOST * sizeof *detours);
+    OWN_MEMORY_IN_FLUX;
     island = detours ? map_island(start, end, reach) : 0;
     if (!island)
         return "no memory for code is to be had near the program";

@@ -11,7 +11,9 @@
 #include "instrument/os/own_memory.h"
 
 enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
-enum { PATIENCE_NS = 250 * NS_PER_MS, LEAST_TRIES = 4 }; /* while our memory changes */
+/* While other threads change our memory: all the waiting in one call, and how often to look again.
+ */
+enum { PATIENCE_NS = NS_PER_SECOND, MOST_TRIES = 64 };
 
 /* mlockall's flags for new mappings, or 0. A child inherits no lock. */
 FORK_WIPED(WIPED_MEMORY_LOCKS, _Atomic int, future);
@@ -91,16 +93,27 @@ long memory_locks_map(void *place, size_t size, int protection, int flags, int f
     return map_unlocked(place, size, protection, flags, file, offset);
 }
 
-/* Locks what is the program's of a mapping, if `flags` are not 0, and returns how much that is. */
-static size_t visit_mapping(uintptr_t start, uintptr_t end, int flags)
+/* The lowest range of ours that overlaps the given one, or an empty one at its end. */
+static struct own_range first_own_range(uintptr_t start, uintptr_t end, int64_t *patience_ns)
 {
-    size_t bytes = 0;
-    while (start < end) {
+    for (int tries = 1;; tries++) {
+        uint32_t mark = own_memory_await_rest(patience_ns);
         struct own_range first = {end, end}, range;
         for (size_t cursor = 0; first.start > start && own_memory_next(&cursor, &range);) {
             if (range.end > start && range.start < first.start)
                 first = range;
         }
+        if (own_memory_rested_since(mark) || tries == MOST_TRIES)
+            return first;
+    }
+}
+
+/* Locks what is the program's of a mapping, if `flags` are not 0, and returns how much that is. */
+static size_t visit_mapping(uintptr_t start, uintptr_t end, int flags, int64_t *patience_ns)
+{
+    size_t bytes = 0;
+    while (start < end) {
+        struct own_range first = first_own_range(start, end, patience_ns);
         if (first.start > start) {
             bytes += first.start - start;
             if (flags)
@@ -112,7 +125,7 @@ static size_t visit_mapping(uintptr_t start, uintptr_t end, int flags)
 }
 
 /* The same for each line of /proc/self/maps, which starts "start-end ". -errno if it is missing. */
-static long visit_mappings(int flags)
+static long visit_mappings(int flags, int64_t *patience_ns)
 {
     long file = system_call(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -124,7 +137,7 @@ static long visit_mappings(int flags)
         for (const char *at = text; at < text + length; at++) {
             if (*at == '\n') {
                 if ((intptr_t)bounds[0] >= 0) /* the kernel's [vsyscall] does not count */
-                    bytes += (long)visit_mapping(bounds[0], bounds[1], flags);
+                    bytes += (long)visit_mapping(bounds[0], bounds[1], flags, patience_ns);
                 field = bounds[0] = bounds[1] = 0;
             } else if (field < 2 && (*at == '-' || *at == ' ')) {
                 field++;
@@ -180,49 +193,48 @@ static long programs_call(long number, int flags)
     return processor_syscall(number, flags, 0, 0, 0, 0, 0);
 }
 
-static uint32_t await_rest(bool releases)
+/* The count includes a mapping of ours that was listed, and is gone by the time of the look. */
+static long count_programs_bytes(int64_t *patience_ns)
 {
-    uint32_t mark = own_memory_await_rest(system_now() + PATIENCE_NS);
-    if (releases)
-        release_own_memory();
-    return mark;
-}
-
-/* A mapping that another thread was just making or removing for us has passed for the program's.
- * Once locked, it may have taken the allowance of one that is. */
-static long visit_settled_mappings(int flags)
-{
-    uint32_t mark = await_rest(flags);
-    int64_t deadline_ns = system_now() + PATIENCE_NS;
     for (int tries = 1;; tries++) {
-        long bytes = visit_mappings(flags);
-        uint32_t before = mark;
-        mark = await_rest(flags);
-        if (mark == before || (flags && memory_locks_have_no_limit()) ||
-            (tries >= LEAST_TRIES && system_now() > deadline_ns))
+        uint32_t mark = own_memory_await_rest(patience_ns);
+        long bytes = visit_mappings(0, patience_ns);
+        if (bytes < 0 || own_memory_rested_since(mark) || tries == MOST_TRIES ||
+            fits_allowance(bytes))
             return bytes;
     }
 }
 
+/* The kernel has locked all, and with it what another thread has yet to record as ours. */
+static void release_after_kernel(int64_t *patience_ns)
+{
+    release_own_memory();
+    own_memory_await_rest(patience_ns);
+    release_own_memory();
+}
+
 static long lock_current(int flags, bool covered_future)
 {
+    int64_t patience_ns = PATIENCE_NS;
     long bytes = system_call(flags & MCL_ONFAULT ? SYS_mlock2 : SYS_mlock) == -EPERM
                      ? -EPERM
-                     : visit_settled_mappings(0);
+                     : count_programs_bytes(&patience_ns);
     if (bytes < 0) { /* in a sandbox or with no /proc, ours can only be released afterwards */
         long result = programs_call(SYS_mlockall, flags);
-        await_rest(true);
+        release_after_kernel(&patience_ns);
         return result;
     }
     /* This populates nothing, and the kernel decides whether the caller has a limit at all. */
     long result = programs_call(SYS_mlockall, flags | MCL_ONFAULT);
-    if (result != 0 && (result != -ENOMEM || !fits_allowance(bytes)))
+    if (result == 0)
+        release_after_kernel(&patience_ns);
+    else if (result != -ENOMEM || !fits_allowance(bytes))
         return result;
-    if (result != 0 && covered_future && !(flags & MCL_FUTURE))
+    else if (covered_future && !(flags & MCL_FUTURE))
         system_call(SYS_munlockall); /* the only other way to end that */
     if (flags & MCL_FUTURE)
         programs_call(SYS_mlockall, flags & ~MCL_CURRENT);
-    visit_settled_mappings(flags);
+    visit_mappings(flags, &patience_ns);
     return 0;
 }
 

@@ -126,14 +126,21 @@ void own_memory_end_flux(const void *unused)
 }
 
 /* It polls, so that those who map need not wake anyone. */
-uint32_t own_memory_await_rest(int64_t deadline_ns)
+uint32_t own_memory_await_rest(int64_t *patience_ns)
 {
     for (;;) {
         uint32_t ended = flux->ended, begun = flux->begun;
-        if ((int32_t)(begun - ended) <= 0 || system_now() >= deadline_ns)
+        if ((int32_t)(begun - ended) <= 0 || *patience_ns <= 0)
             return begun;
-        system_wait(&flux->ended, ended, system_now() + NS_PER_MS / 10);
+        int64_t before_ns = system_now();
+        system_wait(&flux->ended, ended, before_ns + NS_PER_MS / 10);
+        *patience_ns -= system_now() - before_ns;
     }
+}
+
+bool own_memory_rested_since(uint32_t mark)
+{
+    return flux->begun == mark;
 }
 
 /* The kernel works down from the libraries. This is far below them, yet still where sanitizers

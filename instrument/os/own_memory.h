@@ -33,9 +33,9 @@ void own_memory_end_flux(const void *unused);
 #define OWN_MEMORY_IN_FLUX \
     __attribute__((cleanup(own_memory_end_flux), unused)) int in_flux = (own_memory_begin_flux(), 0)
 
-/* Waits until the record is right, or for the deadline. It returns the same number again only if no
- * flux has begun since. */
-uint32_t own_memory_await_rest(int64_t deadline_ns);
+/* Waits until the record is right, or until `*patience_ns` is used up. Returns a mark. */
+uint32_t own_memory_await_rest(int64_t *patience_ns);
+bool own_memory_rested_since(uint32_t mark);
 
 /* An address to offer the kernel for a new mapping of ours, or NULL. Left to itself, the kernel
  * would fill a range that the program has just unmapped, and is about to map again with

@@ -205,6 +205,7 @@ static void empty_windows(struct segment *segment, int flags)
         else if (start && start != low) /* a kernel that does not know MAP_FIXED_NOREPLACE */
             system_call(SYS_munmap, start, size);
     }
+    OWN_MEMORY_IN_FLUX;
     /* Last, since the record may map memory, which in a child would take a window's place. */
     for (size_t i = 0; i < segment->window_count; i++) {
         own_memory_remove(segment->windows[i].start); /* a parent has a record, and a child none */

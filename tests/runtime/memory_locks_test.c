@@ -20,9 +20,8 @@ static int become_an_ordinary_user(void **state)
     (void)state;
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[2] = {{0}};
-    fits = system_call(SYS_capset, &header, none) == 0 &&
-           setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ALLOWANCE, ALLOWANCE}) == 0 &&
-           mlockall(MCL_CURRENT) == 0;
+    fits = setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ALLOWANCE, ALLOWANCE}) == 0 &&
+           system_call(SYS_capset, &header, none) == 0 && mlockall(MCL_CURRENT) == 0;
     return munlockall();
 }
 
@@ -71,6 +70,8 @@ static void lock_beside_a_slow_mapping(size_t size)
     assert_int_equal(memory_locks_lock_all(MCL_CURRENT), 0);
     pthread_join(mapper, NULL);
     assert_false(is_locked(ours));
+    unsigned char is_resident = 1;
+    assert_true(mincore(ours, 1, &is_resident) == 0 && !(is_resident & 1));
     assert_true(is_locked(&mapper));
     memory_locks_unlock_all();
 }
