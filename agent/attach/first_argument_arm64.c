@@ -5,15 +5,11 @@
 #include <unistd.h>
 
 #include "agent/attach/remote.h"
+#include "base/bit_field.h"
 
 /* In instructions. The second is far more than a call's wrapper has. */
 enum { LONGEST_PREPARATION = 8, SURROUNDINGS = 256 };
 enum { ZERO_REGISTER = 31 };
-
-static int64_t signed_field(uint32_t code, unsigned first, unsigned width)
-{
-    return (int32_t)(code << (32 - first - width)) >> (32 - width);
-}
 
 /* How many instructions on it may lead; 0 if it is no branch. */
 static int64_t reach_of_branch(uint32_t code)

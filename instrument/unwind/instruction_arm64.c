@@ -1,17 +1,8 @@
+#include "base/bit_field.h"
 #include "instrument/unwind/instruction.h"
 #include "instrument/unwind/machine.h"
 
 enum { LENGTH = 4, ZERO_OR_SP = 31 };
-
-static uint32_t field(uint32_t word, unsigned low, unsigned bits)
-{
-    return word >> low & ((1u << bits) - 1);
-}
-
-static int32_t signed_field(uint32_t word, unsigned low, unsigned bits)
-{
-    return (int32_t)(word << (32 - low - bits)) >> (32 - bits);
-}
 
 /* A register where number 31 is the zero register. */
 static uint8_t data_register(uint32_t word, unsigned low)
