@@ -40,6 +40,7 @@ static _Atomic uint32_t stage, bell;
 static _Atomic bool hurried, agent_unwanted, delivered, main_may_have_ended;
 static _Atomic bool threads_may_be_killed, listening_is_forbidden;
 static _Atomic int64_t stop_deadline_ns;
+static _Atomic int64_t grace_began_ns;
 static bool loader_is_torn; /* a fork cut the loading of the agent library short */
 static pthread_key_t main_thread_key;
 static bool have_key;
@@ -283,7 +284,7 @@ static void reset(void)
 {
     stage = ABSENT;
     hurried = agent_unwanted = delivered = false;
-    stop_deadline_ns = 0;
+    stop_deadline_ns = grace_began_ns = 0;
 }
 
 bool supervisor_lingers(void)
@@ -376,6 +377,16 @@ static bool is_loading(void)
     return stage == KNOCKING || stage == LOADING;
 }
 
+/* Once for threads that linger, and shorter for a loading agent, as the caller may hold the
+ * loader's lock. */
+static bool end_with_grace(void)
+{
+    if (!grace_began_ns)
+        grace_began_ns = system_now();
+    return await_agents_stage(SERVING, grace_began_ns + SUPERVISOR_LOAD_WAIT_NS) &&
+           await_stage(SUPERVISOR_DONE, grace_began_ns + END_GRACE_NS);
+}
+
 /* `must_end`: the program would suffer from a thread of ours that is left. */
 static enum smolder_status stop(bool deliver, bool must_end)
 {
@@ -394,7 +405,7 @@ static enum smolder_status stop(bool deliver, bool must_end)
     stop_deadline_ns =
         deadline_ns - (patience_ns > 4 * STOP_MARGIN_NS ? STOP_MARGIN_NS : patience_ns / 4);
     ring_bell();
-    if (!await_agents_stage(SUPERVISOR_DONE, deadline_ns + (must_end ? END_GRACE_NS : 0)))
+    if (!await_agents_stage(SUPERVISOR_DONE, deadline_ns) && !(must_end && end_with_grace()))
         return SMOLDER_ERROR_TIMEOUT;
     bool failed = deliver && !delivered;
     supervisor_lingers();
