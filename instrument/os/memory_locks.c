@@ -11,9 +11,9 @@
 #include "instrument/os/own_memory.h"
 
 enum { ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
-/* While other threads change our memory: all the waiting in one call, and how often to look again.
+/* While other threads change our memory: the time that one call may lose, and looks at one range.
  */
-enum { PATIENCE_NS = NS_PER_SECOND, MOST_TRIES = 64 };
+enum { PATIENCE_NS = NS_PER_SECOND, MOST_LOOKS = 8 };
 
 /* mlockall's flags for new mappings, or 0. A child inherits no lock. */
 FORK_WIPED(WIPED_MEMORY_LOCKS, _Atomic int, future);
@@ -96,14 +96,14 @@ long memory_locks_map(void *place, size_t size, int protection, int flags, int f
 /* The lowest range of ours that overlaps the given one, or an empty one at its end. */
 static struct own_range first_own_range(uintptr_t start, uintptr_t end, int64_t *patience_ns)
 {
-    for (int tries = 1;; tries++) {
+    for (int looks = 1;; looks++) {
         uint32_t mark = own_memory_await_rest(patience_ns);
         struct own_range first = {end, end}, range;
         for (size_t cursor = 0; first.start > start && own_memory_next(&cursor, &range);) {
             if (range.end > start && range.start < first.start)
                 first = range;
         }
-        if (own_memory_rested_since(mark) || tries == MOST_TRIES)
+        if (own_memory_rested_since(mark) || looks == MOST_LOOKS)
             return first;
     }
 }
@@ -193,14 +193,17 @@ static long programs_call(long number, int flags)
     return processor_syscall(number, flags, 0, 0, 0, 0, 0);
 }
 
-/* The count includes a mapping of ours that was listed, and is gone by the time of the look. */
-static long count_programs_bytes(int64_t *patience_ns)
+/* A mapping of ours may be listed, and gone by its turn. It is then counted, and its hole keeps a
+ * neighbour in the same line from being locked. */
+static long visit_until_settled(int flags, int64_t *patience_ns)
 {
-    for (int tries = 1;; tries++) {
+    for (bool is_repeat = false;; is_repeat = true) {
         uint32_t mark = own_memory_await_rest(patience_ns);
-        long bytes = visit_mappings(0, patience_ns);
-        if (bytes < 0 || own_memory_rested_since(mark) || tries == MOST_TRIES ||
-            fits_allowance(bytes))
+        int64_t deadline_ns = system_now() + *patience_ns;
+        long bytes = visit_mappings(flags, patience_ns);
+        if (is_repeat)
+            *patience_ns = deadline_ns - system_now();
+        if (own_memory_rested_since(mark) || *patience_ns <= 0 || (!flags && fits_allowance(bytes)))
             return bytes;
     }
 }
@@ -218,7 +221,7 @@ static long lock_current(int flags, bool covered_future)
     int64_t patience_ns = PATIENCE_NS;
     long bytes = system_call(flags & MCL_ONFAULT ? SYS_mlock2 : SYS_mlock) == -EPERM
                      ? -EPERM
-                     : count_programs_bytes(&patience_ns);
+                     : visit_mappings(0, &patience_ns);
     if (bytes < 0) { /* in a sandbox or with no /proc, ours can only be released afterwards */
         long result = programs_call(SYS_mlockall, flags);
         release_after_kernel(&patience_ns);
@@ -228,13 +231,14 @@ static long lock_current(int flags, bool covered_future)
     long result = programs_call(SYS_mlockall, flags | MCL_ONFAULT);
     if (result == 0)
         release_after_kernel(&patience_ns);
-    else if (result != -ENOMEM || !fits_allowance(bytes))
+    else if (result != -ENOMEM ||
+             !(fits_allowance(bytes) || fits_allowance(visit_until_settled(0, &patience_ns))))
         return result;
     else if (covered_future && !(flags & MCL_FUTURE))
         system_call(SYS_munlockall); /* the only other way to end that */
     if (flags & MCL_FUTURE)
         programs_call(SYS_mlockall, flags & ~MCL_CURRENT);
-    visit_mappings(flags, &patience_ns);
+    visit_until_settled(flags, &patience_ns);
     return 0;
 }
 

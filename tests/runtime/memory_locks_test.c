@@ -9,7 +9,7 @@
 #include "instrument/os/own_memory.h"
 #include "tests/support/test.h"
 
-enum { ALLOWANCE = 8 << 20, SMALL_STACK = 256 << 10, ROUNDS = 500 };
+enum { ALLOWANCE = 8 << 20, SMALL = 256 << 10, ROUNDS = 500 };
 
 static bool fits;
 static _Atomic bool is_done;
@@ -38,7 +38,7 @@ static pthread_t start(void *(*routine)(void *), size_t size)
     pthread_attr_t attributes;
     pthread_t id;
     pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, system_map(SMALL_STACK), SMALL_STACK);
+    pthread_attr_setstack(&attributes, system_map(SMALL), SMALL);
     assert_int_equal(pthread_create(&id, &attributes, routine, (void *)size), 0);
     pthread_attr_destroy(&attributes);
     return id;
@@ -50,11 +50,16 @@ static bool is_locked(const void *address)
     return system_call(SYS_msync, (uintptr_t)address & -page, page, MS_INVALIDATE) != 0;
 }
 
+static void *map_at(void *place, size_t size)
+{
+    return mmap(place, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 /* As if it were preempted halfway. */
 static void *map_slowly(void *size)
 {
     OWN_MEMORY_IN_FLUX;
-    ours = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ours = map_at(NULL, (size_t)size);
     usleep(20000);
     own_memory_add(ours, (size_t)size);
     return NULL;
@@ -79,7 +84,7 @@ static void lock_beside_a_slow_mapping(size_t size)
 static void a_mapping_in_the_making_is_not_locked(void **state)
 {
     (void)state;
-    lock_beside_a_slow_mapping(SMALL_STACK);
+    lock_beside_a_slow_mapping(SMALL);
 }
 
 static void a_mapping_in_the_making_is_not_counted(void **state)
@@ -100,19 +105,48 @@ static void *map_and_unmap(void *size)
     return NULL;
 }
 
-static void mappings_that_come_and_go_fail_no_call(void **state)
+static void lock_often_beside(void *(*routine)(void *), size_t size, const void *programs)
 {
-    (void)state;
-    need_allowance();
-    pthread_t mapper = start(map_and_unmap, ALLOWANCE);
+    is_done = false;
+    pthread_t mapper = start(routine, size);
     int failures = 0;
     for (int i = 0; i < ROUNDS; i++) {
-        failures += memory_locks_lock_all(MCL_CURRENT) != 0 || !is_locked(&mapper);
+        failures += memory_locks_lock_all(MCL_CURRENT) != 0 || !is_locked(programs);
         memory_locks_unlock_all();
     }
     is_done = true;
     pthread_join(mapper, NULL);
     assert_int_equal(failures, 0);
+}
+
+static void mappings_that_come_and_go_fail_no_call(void **state)
+{
+    need_allowance();
+    lock_often_beside(map_and_unmap, ALLOWANCE, &state);
+}
+
+static void *map_and_unmap_in_place(void *size)
+{
+    while (!is_done) {
+        own_memory_begin_flux();
+        void *start = map_at(ours, (size_t)size);
+        own_memory_add(start, (size_t)size);
+        own_memory_end_flux(NULL);
+        usleep(50);
+        system_unmap(start, (size_t)size);
+        usleep(2000);
+    }
+    return NULL;
+}
+
+/* The kernel lists the two as one mapping. */
+static void the_neighbour_of_a_mapping_that_goes_is_locked(void **state)
+{
+    (void)state;
+    need_allowance();
+    char *both = map_at(own_memory_hint(2L * SMALL), 2L * SMALL);
+    munmap(ours = both, SMALL);
+    lock_often_beside(map_and_unmap_in_place, SMALL, both + SMALL);
 }
 
 static void a_thread_that_never_finishes_holds_nothing_up_for_ever(void **state)
@@ -131,6 +165,7 @@ int main(void)
         cmocka_unit_test(mappings_that_come_and_go_fail_no_call),
         cmocka_unit_test(a_mapping_in_the_making_is_not_locked),
         cmocka_unit_test(a_mapping_in_the_making_is_not_counted),
+        cmocka_unit_test(the_neighbour_of_a_mapping_that_goes_is_locked),
         cmocka_unit_test(a_thread_that_never_finishes_holds_nothing_up_for_ever),
     };
     return cmocka_run_group_tests(tests, become_an_ordinary_user, NULL);
