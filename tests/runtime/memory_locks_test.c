@@ -145,7 +145,8 @@ static void the_neighbour_of_a_mapping_that_goes_is_locked(void **state)
     (void)state;
     need_allowance();
     char *both = map_at(own_memory_hint(2L * SMALL), 2L * SMALL);
-    munmap(ours = both, SMALL);
+    munmap(both, SMALL);
+    ours = both;
     lock_often_beside(map_and_unmap_in_place, SMALL, both + SMALL);
 }
 
