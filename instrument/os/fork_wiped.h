@@ -56,7 +56,7 @@ extern HIDDEN struct wiped_page wiped_page;
 
 /* Asks the kernel for the wiping. Context: anywhere. */
 void fork_wiped_prepare(void);
-/* False under an old kernel or a sandbox, where only the fork handler wipes. */
+/* False under an old kernel, an emulator or a sandbox, where only the fork handler wipes. */
 bool fork_wiped_by_kernel(void);
 /* Context: the fork handler, in the child. */
 void fork_wiped_after_fork(void);

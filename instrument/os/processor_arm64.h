@@ -12,6 +12,7 @@
             ".cfi_endproc\n.size " #name ",.-" #name "\n.popsection")
 
 #define PROCESSOR_AUDIT_ARCH AUDIT_ARCH_AARCH64
+#define PROCESSOR_ALIGNS_STACK
 
 enum {
     PROCESSOR_LARGEST_PAGE = 64 << 10,

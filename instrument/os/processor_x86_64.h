@@ -8,6 +8,9 @@
 
 #define PROCESSOR_AUDIT_ARCH AUDIT_ARCH_X86_64
 
+/* QEMU 7, when it runs a program without a kernel, misaligns the stack of a signal's handler. */
+#define PROCESSOR_ALIGNS_STACK __attribute__((force_align_arg_pointer))
+
 enum {
     PROCESSOR_LARGEST_PAGE = 4096,
     PROCESSOR_SIGNAL_FRAME = 3072,       /* what the kernel puts on a handler's stack, roughly */

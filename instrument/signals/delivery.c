@@ -45,7 +45,8 @@ static uint64_t share(int number, siginfo_t *info, ucontext_t *context,
 }
 
 /* Returns the program's handler, if it is to run, with the signal mask set for it. */
-__attribute__((noinline)) static void *prepare(int number, siginfo_t *info, ucontext_t *context)
+PROCESSOR_ALIGNS_STACK __attribute__((noinline)) static void *prepare(int number, siginfo_t *info,
+                                                                      ucontext_t *context)
 {
     int saved_errno = errno;
     struct program_handler handler = dispositions_peek(number);
@@ -89,8 +90,8 @@ static bool must_wait(int number, siginfo_t *info, ucontext_t *context)
 }
 
 /* How far the signal's frame has been moved. `restorer` is 0 unless the kernel called us. */
-__attribute__((noinline)) static intptr_t receive(int number, siginfo_t *info, ucontext_t *context,
-                                                  bool is_nested, uintptr_t restorer)
+PROCESSOR_ALIGNS_STACK __attribute__((noinline)) static intptr_t
+receive(int number, siginfo_t *info, ucontext_t *context, bool is_nested, uintptr_t restorer)
 {
     if (dispositions_are_covered(number) && sharing_take_tick(info, context))
         return NOTHING_TO_DELIVER;

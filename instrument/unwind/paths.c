@@ -178,6 +178,14 @@ static bool is_script(const char *path)
     return start[0] == '#' && start[1] == '!';
 }
 
+/* QEMU without a kernel of its own puts the program behind this link, but not behind a thread's. */
+static bool is_emulator(const char *kernels_program)
+{
+    char path[PATH_SIZE] = "";
+    return system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_SIZE - 1) > 0 &&
+           strcmp(path, kernels_program) != 0;
+}
+
 void paths_prepare(uintptr_t code)
 {
     static const char link[] = "/proc/thread-self/exe";
@@ -187,7 +195,8 @@ void paths_prepare(uintptr_t code)
      * Valgrind. */
     bool through_loader = !getauxval(AT_BASE) || processor_is_valgrind();
     if (!through_loader &&
-        system_call(SYS_readlinkat, AT_FDCWD, link, program.path, PATH_SIZE - 1) > 0) {
+        system_call(SYS_readlinkat, AT_FDCWD, link, program.path, PATH_SIZE - 1) > 0 &&
+        !is_emulator(program.path)) {
         cut_deleted_mark(program.path);
         note_status(&program, status_at(AT_FDCWD, link));
         memcpy(program_key.link, link, sizeof link);
