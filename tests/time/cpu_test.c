@@ -171,8 +171,8 @@ static void a_program_in_an_emulator_keeps_its_names_and_forks(void **state)
     }
     /* The program links the library, and the emulator is not to load it. */
     struct child child =
-        child_run(STRINGS(SMOLDER_COMMAND, "run", "--output", ".", "--", "env", "-u", "LD_PRELOAD",
-                          emulator, TEST_PROGRAM("time_busy"), "forks"),
+        child_run(STRINGS((SMOLDER_COMMAND), "run", "--output", ".", "--", "env", "-u",
+                          "LD_PRELOAD", emulator, TEST_PROGRAM("time_busy"), "forks"),
                   STRINGS(CPU_ONLY));
     require(child.status == 0, "%s", child.err);
     struct profiles *profiles =
