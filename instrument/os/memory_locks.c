@@ -31,13 +31,11 @@ void memory_locks_release(const void *start, size_t size)
         system_call(SYS_munlock, start, size);
 }
 
-/* As in mlockall, a page that cannot be populated is no error. */
-static void lock_range(uintptr_t start, uintptr_t end, int flags)
+/* This fails at a hole, but also at a page that cannot be populated, which is no error. */
+static long lock_range(uintptr_t start, uintptr_t end, int flags)
 {
-    if (flags & MCL_ONFAULT)
-        system_call(SYS_mlock2, start, end - start, MLOCK_ONFAULT);
-    else
-        system_call(SYS_mlock, start, end - start);
+    return flags & MCL_ONFAULT ? system_call(SYS_mlock2, start, end - start, MLOCK_ONFAULT)
+                               : system_call(SYS_mlock, start, end - start);
 }
 
 void memory_locks_apply(const void *start, size_t size)
@@ -108,37 +106,45 @@ static struct own_range first_own_range(uintptr_t start, uintptr_t end, int64_t 
     }
 }
 
-/* Locks what is the program's of a mapping, if `flags` are not 0, and returns how much that is. */
-static size_t visit_mapping(uintptr_t start, uintptr_t end, int flags, int64_t *patience_ns)
+struct visit {
+    int flags; /* to lock with, or 0 */
+    int64_t *patience_ns;
+    long bytes;    /* of the program's, or -errno if there is no list */
+    bool met_hole; /* perhaps */
+};
+
+static void visit_mapping(struct visit *visit, uintptr_t start, uintptr_t end, bool is_readable)
 {
-    size_t bytes = 0;
     while (start < end) {
-        struct own_range first = first_own_range(start, end, patience_ns);
+        struct own_range first = first_own_range(start, end, visit->patience_ns);
         if (first.start > start) {
-            bytes += first.start - start;
-            if (flags)
-                lock_range(start, first.start, flags);
+            visit->bytes += (long)(first.start - start);
+            if (visit->flags && lock_range(start, first.start, visit->flags) != 0 && is_readable)
+                visit->met_hole = true;
         }
         start = first.end;
     }
-    return bytes;
 }
 
-/* The same for each line of /proc/self/maps, which starts "start-end ". -errno if it is missing. */
-static long visit_mappings(int flags, int64_t *patience_ns)
+/* Each line of /proc/self/maps starts "start-end rights". */
+static struct visit visit_mappings(int flags, int64_t *patience_ns)
 {
     long file = system_call(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return file;
+        return (struct visit){.bytes = file};
+    struct visit visit = {.flags = flags};
+    visit.patience_ns = patience_ns;
     char text[1024] = "";
     uintptr_t bounds[2] = {0};
-    long bytes = 0, length;
+    long length;
     for (size_t field = 0; (length = system_call(SYS_read, file, text, sizeof text)) > 0;) {
         for (const char *at = text; at < text + length; at++) {
             if (*at == '\n') {
-                if ((intptr_t)bounds[0] >= 0) /* the kernel's [vsyscall] does not count */
-                    bytes += (long)visit_mapping(bounds[0], bounds[1], flags, patience_ns);
                 field = bounds[0] = bounds[1] = 0;
+            } else if (field == 2) {
+                if ((intptr_t)bounds[0] >= 0) /* the kernel's [vsyscall] does not count */
+                    visit_mapping(&visit, bounds[0], bounds[1], *at == 'r');
+                field++;
             } else if (field < 2 && (*at == '-' || *at == ' ')) {
                 field++;
             } else if (field < 2) {
@@ -148,7 +154,7 @@ static long visit_mappings(int flags, int64_t *patience_ns)
         }
     }
     system_call(SYS_close, file);
-    return length < 0 ? length : bytes;
+    return length < 0 ? (struct visit){.bytes = length} : visit;
 }
 
 static void release_own_memory(void)
@@ -200,11 +206,12 @@ static long visit_until_settled(int flags, int64_t *patience_ns)
     for (bool is_repeat = false;; is_repeat = true) {
         uint32_t mark = own_memory_await_rest(patience_ns);
         int64_t deadline_ns = system_now() + *patience_ns;
-        long bytes = visit_mappings(flags, patience_ns);
+        struct visit visit = visit_mappings(flags, patience_ns);
         if (is_repeat)
             *patience_ns = deadline_ns - system_now();
-        if (own_memory_rested_since(mark) || *patience_ns <= 0 || (!flags && fits_allowance(bytes)))
-            return bytes;
+        bool is_in_doubt = flags ? visit.met_hole : !fits_allowance(visit.bytes);
+        if (!is_in_doubt || own_memory_rested_since(mark) || *patience_ns <= 0)
+            return visit.bytes;
     }
 }
 
@@ -221,7 +228,7 @@ static long lock_current(int flags, bool covered_future)
     int64_t patience_ns = PATIENCE_NS;
     long bytes = system_call(flags & MCL_ONFAULT ? SYS_mlock2 : SYS_mlock) == -EPERM
                      ? -EPERM
-                     : visit_mappings(0, &patience_ns);
+                     : visit_mappings(0, &patience_ns).bytes;
     if (bytes < 0) { /* in a sandbox or with no /proc, ours can only be released afterwards */
         long result = programs_call(SYS_mlockall, flags);
         release_after_kernel(&patience_ns);
