@@ -8,6 +8,7 @@
 #include "instrument/embed/supervisor.h"
 #include "instrument/embed/thread_pause.h"
 #include "instrument/heap/next_allocator.h"
+#include "instrument/os/fork_wiped.h"
 #include "instrument/os/interpose.h"
 #include "instrument/os/loader.h"
 #include "instrument/os/own_threads.h"
@@ -87,7 +88,7 @@ static void resume_in_child(void)
 }
 
 /* In a child, leak checkers would miss our threads, and report their blocks. And ThreadSanitizer
- * ends a child that starts a thread, if its parent had several. */
+ * ends a child that starts a thread, if its parent had several. So does QEMU 7. */
 static pid_t fork_unseen(void)
 {
     bool paused = own_threads_are_running() && threads_pause();
@@ -106,7 +107,8 @@ static pid_t fork_unseen(void)
 EXPORT pid_t fork(void)
 {
     supervisor_prepare_fork();
-    pid_t child = sanitizers_are_watching() ? fork_unseen() : NEXT(fork)();
+    pid_t child =
+        sanitizers_are_watching() || fork_wiped_is_emulated() ? fork_unseen() : NEXT(fork)();
     if (child == 0)
         resume_in_child();
     return child;

@@ -26,6 +26,7 @@
 #include "instrument/recorder/trace_files.h"
 #include "instrument/recorder/tuner.h"
 #include "instrument/segment/kinds.h"
+#include "instrument/signals/dispositions.h"
 #include "instrument/wall/wall_sampler.h"
 
 /* Wall time needs the CPU source's ticks, so it starts after it and stops before. The probes come
@@ -90,6 +91,8 @@ static bool prepare(uint32_t features, struct error *error)
     own_threads_prepare();
     fork_wiped_prepare();
     process_note_birth();
+    if (fork_wiped_is_emulated()) /* to align the stack of handlers, which may call our hooks */
+        dispositions_wrap(WRAP_ALL);
     if (!unwind_prepare(error))
         return false;
     unwind_identify_all();

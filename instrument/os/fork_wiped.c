@@ -5,22 +5,30 @@
 
 struct wiped_page wiped_page;
 
-static _Atomic bool by_kernel;
+static _Atomic bool by_kernel, is_emulated;
 
-/* QEMU 7 takes any advice and follows none. A kernel refuses it where nothing is mapped. */
+/* A kernel refuses this advice where nothing is mapped, and any that it does not know. A seccomp
+ * filter might mind the latter, so that comes second. */
 static bool advice_is_ignored(void)
 {
     if (system_call(SYS_madvise, NULL, SYSTEM_PAGE, MADV_WIPEONFORK) != 0)
         return false;
     system_call(SYS_madvise, NULL, SYSTEM_PAGE, MADV_KEEPONFORK); /* the page may be real */
-    return true;
+    return system_call(SYS_madvise, NULL, SYSTEM_PAGE, -1) == 0;
 }
 
 void fork_wiped_prepare(void)
 {
-    if (!by_kernel)
-        by_kernel = !advice_is_ignored() &&
-                    system_call(SYS_madvise, &wiped_page, sizeof wiped_page, MADV_WIPEONFORK) == 0;
+    if (by_kernel || is_emulated)
+        return;
+    is_emulated = advice_is_ignored();
+    by_kernel = !is_emulated &&
+                system_call(SYS_madvise, &wiped_page, sizeof wiped_page, MADV_WIPEONFORK) == 0;
+}
+
+bool fork_wiped_is_emulated(void)
+{
+    return is_emulated;
 }
 
 bool fork_wiped_by_kernel(void)

@@ -58,5 +58,7 @@ extern HIDDEN struct wiped_page wiped_page;
 void fork_wiped_prepare(void);
 /* False under an old kernel, an emulator or a sandbox, where only the fork handler wipes. */
 bool fork_wiped_by_kernel(void);
+/* Whether the advice is taken and ignored, as by QEMU 7 when it runs a program without a kernel. */
+bool fork_wiped_is_emulated(void);
 /* Context: the fork handler, in the child. */
 void fork_wiped_after_fork(void);

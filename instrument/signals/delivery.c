@@ -67,13 +67,23 @@ PROCESSOR_ALIGNS_STACK __attribute__((noinline)) static void *prepare(int number
     return handler.function;
 }
 
+/* The handler may call our hooks. */
+PROCESSOR_ALIGNS_STACK __attribute__((noinline)) static void
+call_aligned(int number, siginfo_t *info, void *context, void (*handler)(int, siginfo_t *, void *))
+{
+    handler(number, info, context);
+    __asm__ volatile(""); /* a tail call would undo the alignment */
+}
+
 /* The kernel, too, passes all three arguments to either kind of handler. */
 SIGNAL_EDGE static void deliver(int number, siginfo_t *info, void *context)
 {
     signal_guard_enter();
     void (*handler)(int, siginfo_t *, void *) = prepare(number, info, context);
     signal_guard_leave();
-    if (handler)
+    if (handler && (uintptr_t)context % 16)
+        call_aligned(number, info, context, handler);
+    else if (handler)
         handler(number, info, context);
 }
 

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
@@ -161,25 +162,35 @@ static void a_forked_child_reports_its_own_time(void **state)
     profiles_destroy(profiles);
 }
 
-static void a_program_in_an_emulator_keeps_its_names_and_forks(void **state)
+static struct child emulate(enum home home, const char *scenario)
 {
-    (void)state;
     const char *emulator = ON_PROCESSOR("/usr/bin/qemu-x86_64", "/usr/bin/qemu-aarch64");
+    const char *program = TEST_PROGRAM("time_busy"), *command = SMOLDER_COMMAND;
     if (access(emulator, X_OK) != 0) {
         print_message("skipped: %s is missing\n", emulator);
         skip();
     }
+    if (home == IN_PROGRAM)
+        return child_run(STRINGS(emulator, program, scenario),
+                         STRINGS(CPU_ONLY, "SMOLDER_OUTPUT=."));
     /* The program links the library, and the emulator is not to load it. */
-    struct child child =
-        child_run(STRINGS((SMOLDER_COMMAND), "run", "--output", ".", "--", "env", "-u",
-                          "LD_PRELOAD", emulator, TEST_PROGRAM("time_busy"), "forks"),
-                  STRINGS(CPU_ONLY));
+    return child_run(STRINGS(command, "run", "--output", ".", "--", "env", "-u", "LD_PRELOAD",
+                             emulator, program, scenario),
+                     STRINGS(CPU_ONLY));
+}
+
+static void a_program_in_an_emulator_keeps_its_names_forks_and_handlers(void **state)
+{
+    (void)state;
+    struct child child = emulate(LAUNCHER, "forks");
     require(child.status == 0, "%s", child.err);
     struct profiles *profiles =
         profiles_load(child.folder, "cpu", .pid = (uint32_t)subject_figure(&child, "child"));
     assert_near(cpu_in(profiles, "heavy"), subject_figure(&child, "heavy"), EDGES);
     assert_int_equal(cpu_in(profiles, "light"), 0);
     profiles_destroy(profiles);
+    assert_int_equal(emulate(IN_PROGRAM, "forks").status, 0);
+    assert_int_equal(emulate(LAUNCHER, "ends_in_a_handler").status, SIGTERM);
 }
 
 static void a_thread_without_a_timer_is_counted_and_told_of(void **state)
@@ -246,7 +257,7 @@ int main(void)
         cmocka_unit_test(a_thread_older_than_the_start_is_sampled),
         cmocka_unit_test(restarts_are_safe_with_a_fatal_signal),
         cmocka_unit_test(a_forked_child_reports_its_own_time),
-        cmocka_unit_test(a_program_in_an_emulator_keeps_its_names_and_forks),
+        cmocka_unit_test(a_program_in_an_emulator_keeps_its_names_forks_and_handlers),
         cmocka_unit_test(a_thread_without_a_timer_is_counted_and_told_of),
         cmocka_unit_test(stacks_are_whole_in_handlers_malloc_and_the_vdso),
         cmocka_unit_test(code_without_unwind_data_keeps_its_weight),

@@ -372,9 +372,15 @@ static void points(void)
                          !count_lines("/proc/thread-self/status", "SigCgt:\t0000000000000000"));
 }
 
+static void ends_in_a_handler(void)
+{
+    signal(SIGTERM, _exit);
+    raise(SIGTERM);
+}
+
 static void nothing(void) {}
 
 SCENARIOS(SCENARIO(nothing), SCENARIO(threads), SCENARIO(functions), SCENARIO(short_threads),
           SCENARIO(tiny_threads), SCENARIO(churn), SCENARIO(late_start), SCENARIO(restarts),
           SCENARIO(forks), SCENARIO(no_timers), SCENARIO(awkward_places), SCENARIO(bare_code),
-          SCENARIO(points))
+          SCENARIO(points), SCENARIO(ends_in_a_handler))
