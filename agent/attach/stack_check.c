@@ -12,7 +12,8 @@
 
 enum {
     MAX_FRAMES = 2048,
-    ROOT_FRAMES = 2, /* of libc, below main or a thread's routine */
+    ROOT_FRAMES = 2,  /* of libc, below main or a thread's routine */
+    START_SIZE = 128, /* more than _start has */
     BLOCK_SIZE = 4096,
     BLOCKS = 64,
 };
@@ -122,6 +123,14 @@ static int find_no_list(unw_addr_space_t space, unw_word_t *list, void *argument
     return -UNW_ENOINFO;
 }
 
+/* On arm64, older glibc gives a program's _start no unwind entry. It does clear the frame pointer.
+ */
+static bool is_start(const struct frame *frame)
+{
+    return frame->module->is_executable && frame->pc - frame->module->entry < START_SIZE &&
+           !frame->frame_pointer;
+}
+
 /* STACK_SAFE stands for a whole stack with no signal on it. */
 static enum stack_verdict take_frames(struct walk *walk)
 {
@@ -144,9 +153,11 @@ static enum stack_verdict take_frames(struct walk *walk)
         frame->module = address_space_module_at(&walk->target->space, frame->pc - !!walk->depth);
         if (tracee_is_signal_return(walk->thread->id, frame->pc))
             return STACK_IN_HANDLER;
-        if (!frame->module || ++walk->depth == MAX_FRAMES || (more = unw_step(&cursor)) < 0 ||
-            walk->lacks_rule)
+        if (!frame->module || ++walk->depth == MAX_FRAMES)
             return STACK_UNREADABLE;
+        more = unw_step(&cursor);
+        if (walk->lacks_rule || more < 0)
+            return walk->lacks_rule && is_start(frame) ? STACK_SAFE : STACK_UNREADABLE;
     }
     return STACK_SAFE;
 }

@@ -16,6 +16,17 @@ set_target_properties(attach_allocator_fixed PROPERTIES POSITION_INDEPENDENT_COD
 target_compile_options(attach_allocator_fixed PRIVATE -g -fno-builtin -fno-optimize-sibling-calls -fno-pie)
 target_link_options(attach_allocator_fixed PRIVATE -no-pie LINKER:-z,now)
 
+# Its _start has no unwind entry, like that of an older glibc on arm64.
+set(bare_start ${CMAKE_CURRENT_BINARY_DIR}/bare_start)
+file(MAKE_DIRECTORY ${bare_start})
+execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=Scrt1.o
+                OUTPUT_VARIABLE start_file OUTPUT_STRIP_TRAILING_WHITESPACE)
+execute_process(COMMAND ${CMAKE_OBJCOPY} -p --remove-section=.eh_frame ${start_file} ${bare_start}/Scrt1.o
+                COMMAND_ERROR_IS_FATAL ANY)
+add_executable(attach_allocator_bare programs/allocator.c)
+target_compile_options(attach_allocator_bare PRIVATE -g -fno-builtin -fno-optimize-sibling-calls)
+target_link_options(attach_allocator_bare PRIVATE -pie -B${bare_start})
+
 add_executable(attach_static programs/idle.c)
 target_link_options(attach_static PRIVATE -static)
 add_custom_target(attach_musl_program)
@@ -38,7 +49,8 @@ foreach(subject harm profiles refusals)
   smolder_process_test(attach_${subject}_test SOURCES ${subject}_test.c attaching.c
                        LIBS test_sidecar test_standin)
   target_compile_definitions(attach_${subject}_test PRIVATE JEMALLOC="${JEMALLOC_LIBRARY}")
-  add_dependencies(attach_${subject}_test attach_allocator attach_allocator_fixed attach_greedy
+  add_dependencies(attach_${subject}_test attach_allocator attach_allocator_bare
+                   attach_allocator_fixed attach_greedy
                    attach_hostile attach_loops attach_musl_program attach_plugin attach_registers
                    attach_static attach_tracer_killer attach_transfers attach_waits)
 endforeach()

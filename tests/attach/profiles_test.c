@@ -29,6 +29,7 @@ static void every_way_to_allocate_is_seen_each_time(void **state)
     (void)state;
     static const char *const cases[][2] = {{(ALLOCATOR), NULL},
                                            {(TEST_PROGRAM("attach_allocator_fixed")), NULL},
+                                           {(TEST_PROGRAM("attach_allocator_bare")), NULL},
                                            {(ALLOCATOR), ("LD_PRELOAD=" JEMALLOC)}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         struct child subject = subject_start(STRINGS(cases[i][0]), STRINGS(cases[i][1]));
