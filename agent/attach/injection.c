@@ -10,10 +10,10 @@
 #include "agent/attach/remote.h"
 #include "agent/attach/remote_symbols.h"
 
-/* The last is what the portable tarball's libunwind looks for beside itself. */
-static const char *const names[INJECTION_FILES] = {"libsmolder.so.0", TRACEE_LIBUNWIND,
-                                                   "libunwind.so.8",  "liblzma.so.5",
-                                                   "libz.so.1",       "libunwind-smolder.so.8"};
+/* The portable tarball's libunwind looks for the last three beside itself. */
+static const char *const names[INJECTION_FILES] = {
+    "libsmolder.so.0", TRACEE_LIBUNWIND,         "libunwind.so.8",       "liblzma.so.5",
+    "libz.so.1",       "libunwind-smolder.so.8", "liblzma-smolder.so.5", "libz-smolder.so.1"};
 
 void injection_prepare(struct injection *injection, const char *library)
 {

@@ -5,7 +5,7 @@
 
 #include "agent/attach/visit.h"
 
-enum { INJECTION_FILES = 6 };
+enum { INJECTION_FILES = 8 };
 
 struct injection {
     /* The library and those that it loads, which the process may lack. A path may be NULL. */
