@@ -122,6 +122,7 @@ test_other_libcs() {
         sh -c 'podman logs sidecar 2>&1 | grep "/program is built for musl"'
 
     mkdir -p "$work/old/lib64"
+    ln -s lib64 "$work/old/lib" # where arm64 has its loader
     cp -a "$(work=$build/portable sysroot "$glibc_floor")"/lib64/*.so* "$work/old/lib64"
     podman run --rm --pull=never --network=none leaky-service:0.2.0 cat /usr/local/bin/leaky-service |
         install /dev/stdin "$work/old/program"
