@@ -87,38 +87,57 @@ static void resume_in_child(void)
         sources_run_threads(true);
 }
 
+struct hiding {
+    bool paused;
+    const char *childs_prohibition; /* of threads, or NULL */
+};
+
 /* In a child, leak checkers would miss our threads, and report their blocks. And ThreadSanitizer
  * ends a child that starts a thread, if its parent had several. So does QEMU 7. */
-static pid_t fork_unseen(void)
+static struct hiding hide_threads(void)
 {
-    bool paused = own_threads_are_running() && threads_pause();
-    pid_t child = NEXT(fork)();
-    if (child == 0 && sanitizer_checks_threads())
-        threads_start_no_more("under ThreadSanitizer, a forked child has no agent inside it and no "
-                              "wall profile; `smolder run` and the sidecar need no thread for the "
-                              "other profiles");
-    if (paused && child == 0)
+    if (!sanitizers_are_watching() && !fork_wiped_is_emulated())
+        return (struct hiding){0};
+    struct hiding hiding = {.paused = own_threads_are_running() && threads_pause()};
+    if (sanitizer_checks_threads())
+        hiding.childs_prohibition =
+            "under ThreadSanitizer, a forked child has no agent inside it and no wall profile; "
+            "`smolder run` and the sidecar need no thread for the other profiles";
+    else if (fork_wiped_is_emulated() && own_threads_have_company())
+        hiding.childs_prohibition =
+            "under QEMU 7, a child that was forked from several threads has no agent inside it and "
+            "no wall profile; `smolder run` and the sidecar need no thread for the other profiles";
+    return hiding;
+}
+
+static void end_hiding(struct hiding hiding, bool in_child)
+{
+    if (in_child && hiding.childs_prohibition)
+        threads_start_no_more(hiding.childs_prohibition);
+    if (hiding.paused && in_child)
         control_unlock();
-    else if (paused)
+    else if (hiding.paused)
         threads_resume();
-    return child;
+    if (in_child)
+        resume_in_child();
 }
 
 EXPORT pid_t fork(void)
 {
     supervisor_prepare_fork();
-    pid_t child =
-        sanitizers_are_watching() || fork_wiped_is_emulated() ? fork_unseen() : NEXT(fork)();
-    if (child == 0)
-        resume_in_child();
+    struct hiding hiding = hide_threads();
+    pid_t child = NEXT(fork)();
+    end_hiding(hiding, child == 0);
     return child;
 }
 
 /* libc's own call to fork passes no hook. */
 EXPORT int daemon(int keep_folder, int keep_descriptors)
 {
+    struct hiding hiding = hide_threads();
+    long parent = hiding.paused ? system_call(SYS_getpid) : 0;
     int result = NEXT(daemon)(keep_folder, keep_descriptors);
-    if (result == 0)
-        resume_in_child();
+    /* It can also fail in the child. */
+    end_hiding(hiding, result == 0 || (parent && parent != system_call(SYS_getpid)));
     return result;
 }

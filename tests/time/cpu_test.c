@@ -172,7 +172,7 @@ static struct child emulate(enum home home, const char *scenario)
     }
     if (home == IN_PROGRAM)
         return child_run(STRINGS(emulator, program, scenario),
-                         STRINGS(CPU_ONLY, "SMOLDER_OUTPUT=."));
+                         STRINGS("SMOLDER_PROFILES=cpu,wall", "SMOLDER_OUTPUT=."));
     /* The program links the library, and the emulator is not to load it. */
     return child_run(STRINGS(command, "run", "--output", ".", "--", "env", "-u", "LD_PRELOAD",
                              emulator, program, scenario),
@@ -190,6 +190,8 @@ static void a_program_in_an_emulator_keeps_its_names_forks_and_handlers(void **s
     assert_int_equal(cpu_in(profiles, "light"), 0);
     profiles_destroy(profiles);
     assert_int_equal(emulate(IN_PROGRAM, "forks").status, 0);
+    assert_int_equal(emulate(IN_PROGRAM, "forks_among_threads").status, 0);
+    child_await_text(emulate(IN_PROGRAM, "becomes_a_daemon").out_path, "survived");
     assert_int_equal(emulate(LAUNCHER, "ends_in_a_handler").status, SIGTERM);
 }
 

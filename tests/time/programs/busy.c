@@ -372,6 +372,41 @@ static void points(void)
                          !count_lines("/proc/thread-self/status", "SigCgt:\t0000000000000000"));
 }
 
+static void *fork_and_work(void *unused)
+{
+    usleep(200000); /* for a later thread to start */
+    pid_t child = fork();
+    if (child == 0) {
+        heavy(20);
+        _exit(0);
+    }
+    reap(child);
+    return unused;
+}
+
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void forks_among_threads(void)
+{
+    start(idle, NULL);
+    pthread_t forker = start(fork_and_work, NULL);
+    start(idle, NULL);
+    join(forker);
+}
+
+static void becomes_a_daemon(void)
+{
+    CHECK(daemon(1, 1) == 0);
+    join(start(run_heavy, (void *)20));
+    tell("survived", 1);
+    fflush(stdout);
+    _exit(0); /* nobody waits for a daemon, so it must write no file after this */
+}
+
 static void ends_in_a_handler(void)
 {
     signal(SIGTERM, _exit);
@@ -383,4 +418,5 @@ static void nothing(void) {}
 SCENARIOS(SCENARIO(nothing), SCENARIO(threads), SCENARIO(functions), SCENARIO(short_threads),
           SCENARIO(tiny_threads), SCENARIO(churn), SCENARIO(late_start), SCENARIO(restarts),
           SCENARIO(forks), SCENARIO(no_timers), SCENARIO(awkward_places), SCENARIO(bare_code),
-          SCENARIO(points), SCENARIO(ends_in_a_handler))
+          SCENARIO(points), SCENARIO(ends_in_a_handler), SCENARIO(forks_among_threads),
+          SCENARIO(becomes_a_daemon))
