@@ -103,7 +103,7 @@ static struct hiding hide_threads(void)
         hiding.childs_prohibition =
             "under ThreadSanitizer, a forked child has no agent inside it and no wall profile; "
             "`smolder run` and the sidecar need no thread for the other profiles";
-    else if (fork_wiped_is_emulated() && own_threads_have_company())
+    else if (fork_wiped_is_emulated() && (own_threads_are_running() || own_threads_have_company()))
         hiding.childs_prohibition =
             "under QEMU 7, a child that was forked from several threads has no agent inside it and "
             "no wall profile; `smolder run` and the sidecar need no thread for the other profiles";
@@ -135,7 +135,7 @@ EXPORT pid_t fork(void)
 EXPORT int daemon(int keep_folder, int keep_descriptors)
 {
     struct hiding hiding = hide_threads();
-    long parent = hiding.paused ? system_call(SYS_getpid) : 0;
+    long parent = hiding.paused || hiding.childs_prohibition ? system_call(SYS_getpid) : 0;
     int result = NEXT(daemon)(keep_folder, keep_descriptors);
     /* It can also fail in the child. */
     end_hiding(hiding, result == 0 || (parent && parent != system_call(SYS_getpid)));

@@ -403,7 +403,6 @@ static void becomes_a_daemon(void)
     CHECK(daemon(1, 1) == 0);
     join(start(run_heavy, (void *)20));
     tell("survived", 1);
-    fflush(stdout);
     _exit(0); /* nobody waits for a daemon, so it must write no file after this */
 }
 
