@@ -8,6 +8,7 @@
 
 #include "agent/attach/cut_calls.h"
 #include "agent/attach/remote.h"
+#include "base/frame_index.h"
 #include "base/signing_steps.h"
 
 enum {
@@ -90,13 +91,10 @@ static int find_rule(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *rul
     static const uint8_t sorted_table[] = {1, 0x1b, 0x03, 0x3b}; /* as every linker writes it */
     struct walk *walk = argument;
     const struct remote_module *module = address_space_module_at(&walk->target->space, pc);
-    struct {
-        uint8_t form[4];
-        uint32_t frames, count;
-    } head;
+    struct frame_index_header head;
     int result = -UNW_ENOINFO;
     if (module && remote_read(walk->thread->id, module->unwind_table, &head, sizeof head) &&
-        memcmp(head.form, sorted_table, sizeof sorted_table) == 0) {
+        memcmp(&head, sorted_table, sizeof sorted_table) == 0) {
         unw_dyn_info_t table = {.start_ip = module->start,
                                 .end_ip = module->end,
                                 .format = UNW_INFO_FORMAT_REMOTE_TABLE,
